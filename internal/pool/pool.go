@@ -1,0 +1,178 @@
+// Package pool reuses large buffers, so that a running pipeline neither allocates nor takes page faults.
+package pool
+
+import (
+	"math/bits"
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/apache/arrow-go/v18/arrow/memory"
+)
+
+const (
+	smallest = 4 << 10 // smaller buffers are left to the garbage collector
+	reach    = 3       // a request may take an idle buffer from this many classes above its own
+	slack    = 8 << 20 // idle bytes that are kept above the most that was ever in use
+)
+
+// A Pool is an Arrow allocator that keeps freed buffers for reuse. It holds little more than the most that was in
+// use at once. It is safe for concurrent use.
+type Pool struct {
+	backing backing
+
+	mu                    sync.Mutex
+	idle                  [64 * 8][]idleBuffer // by size class, oldest first
+	clock                 uint64
+	used, peak, idleBytes int64
+	closed                bool
+}
+
+type idleBuffer struct {
+	bytes []byte
+	freed uint64
+}
+
+// Heap returns a pool on the Go heap: a buffer that is never freed is collected like any other.
+func Heap() *Pool { return &Pool{backing: heap{}} }
+
+// Mapped returns a pool whose large buffers are outside the Go heap, where they do not raise the collector's target
+// and go back to the system at once. Every buffer must be freed, and the pool closed.
+func Mapped() *Pool { return &Pool{backing: mapped{}} }
+
+// Allocate returns size zeroed bytes.
+func (p *Pool) Allocate(size int) []byte {
+	b, fresh := p.take(size)
+	if !fresh {
+		clear(b)
+	}
+	return b
+}
+
+// Reallocate returns b with the given size. Added bytes are zeroed.
+func (p *Pool) Reallocate(size int, b []byte) []byte {
+	if size <= cap(b) {
+		clear(b[min(len(b), size):size])
+		return b[:size]
+	}
+	grown, _ := p.take(size)
+	clear(grown[copy(grown, b):])
+	p.Free(b)
+	return grown
+}
+
+// Free takes back a buffer from this pool. Its length may have changed, but not its capacity.
+func (p *Pool) Free(b []byte) {
+	if cap(b) < smallest {
+		return
+	}
+	b = b[:cap(b)]
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.used -= int64(len(b))
+	if p.closed {
+		p.backing.free(b)
+		return
+	}
+	class, _ := classOf(len(b))
+	p.clock++
+	p.idle[class] = append(p.idle[class], idleBuffer{b, p.clock})
+	p.idleBytes += int64(len(b))
+}
+
+// Close gives up the idle buffers. Those in use stay valid, and are given up as they are freed.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	p.trim(0)
+}
+
+// Used returns the bytes in use, and the most that ever were. Small buffers are not counted.
+func (p *Pool) Used() (now, peak int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.used, p.peak
+}
+
+func (p *Pool) take(size int) (b []byte, fresh bool) {
+	if size < smallest {
+		return make([]byte, size), true
+	}
+	class, capacity := classOf(size)
+	if b = p.reuse(class, capacity); b != nil {
+		return b[:size], false
+	}
+	return p.backing.allocate(capacity)[:size], true
+}
+
+// reuse returns an idle buffer. Without one it returns nil, having counted and made room for a new one.
+func (p *Pool) reuse(class, capacity int) (b []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c := class; c <= class+reach && b == nil; c++ {
+		if last := len(p.idle[c]) - 1; last >= 0 {
+			b, capacity = p.idle[c][last].bytes, len(p.idle[c][last].bytes)
+			p.idle[c] = slices.Delete(p.idle[c], last, last+1)
+			p.idleBytes -= int64(capacity)
+		}
+	}
+	p.used += int64(capacity)
+	p.peak = max(p.peak, p.used)
+	p.trim(p.peak + p.peak/8 + slack - p.used)
+	return b
+}
+
+// trim gives up the longest idle buffers until at most limit bytes are idle.
+func (p *Pool) trim(limit int64) {
+	for p.idleBytes > limit {
+		oldest := -1
+		for c, list := range &p.idle {
+			if len(list) > 0 && (oldest < 0 || list[0].freed < p.idle[oldest][0].freed) {
+				oldest = c
+			}
+		}
+		b := p.idle[oldest][0].bytes
+		p.idle[oldest] = slices.Delete(p.idle[oldest], 0, 1)
+		p.idleBytes -= int64(len(b))
+		p.backing.free(b)
+	}
+}
+
+// classOf rounds size up to one of eight capacities in each doubling.
+func classOf(size int) (class, capacity int) {
+	shift := bits.Len(uint(size-1)) - 4
+	eighths := (size-1)>>shift + 1
+	return shift*8 + eighths - 9, eighths << shift
+}
+
+// Dirty returns size bytes from mem that may hold anything. They go back with mem.Free.
+func Dirty(mem memory.Allocator, size int) []byte {
+	if p, ok := mem.(*Pool); ok {
+		b, _ := p.take(size)
+		return b
+	}
+	return mem.Allocate(size)
+}
+
+// Buffer returns an Arrow buffer of size bytes from mem that may hold anything.
+func Buffer(mem memory.Allocator, size int) *memory.Buffer { return Wrap(mem, Dirty(mem, size), size) }
+
+// Wrap returns an Arrow buffer of the first size bytes of b. Releasing it gives b back to mem.
+func Wrap(mem memory.Allocator, b []byte, size int) *memory.Buffer {
+	return memory.NewBufferWithAllocator(b[:size], owner{mem, b})
+}
+
+// An owner frees a buffer with the length that it was allocated with, as checked allocators require.
+type owner struct {
+	memory.Allocator
+	whole []byte
+}
+
+func (o owner) Free([]byte) { o.Allocator.Free(o.whole) }
+
+// Cast views b as values of type T, which must hold no pointers.
+func Cast[T any](b []byte) []T {
+	var value T
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(value)))
+}

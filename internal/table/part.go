@@ -1,0 +1,27 @@
+// Package table joins files of one format into a source. It holds what the formats share: opening many files,
+// choosing columns, one schema over files that drift, Hive partitions, and one dictionary for each column.
+package table
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/millrace-io/millrace/source"
+)
+
+// A Part is one opened file. Columns are indices into its own schema; a list of them may be empty.
+// Its methods may be called at once from many goroutines, and its errors need not name the file.
+type Part interface {
+	Schema() *arrow.Schema
+	// Digest is as in [source.File].
+	Digest() uint64
+	// Groups describes the file's groups with only the given columns. File and First are left zero.
+	Groups(ctx context.Context, columns []int) ([]source.Group, error)
+	// Read is as in [source.Source], with req.Group counted within the file. Dictionaries may differ between records.
+	Read(ctx context.Context, columns []int, req source.Request) (source.Result, error)
+	// Dictionaries returns arrays that together hold every value of a top-level dictionary column, in stored order.
+	// The caller releases them.
+	Dictionaries(ctx context.Context, column int) ([]arrow.Array, error)
+	Close() error
+}

@@ -1,0 +1,35 @@
+// Package files finds and reads the files behind a source. It holds the local file system; package remote holds
+// object storage.
+package files
+
+import "context"
+
+// A Store resolves locations to files.
+type Store interface {
+	// List returns the data files at a location: a file, a folder (at any depth) or a glob. They are sorted by the
+	// bytes of their names. Hidden, marker and checksum files in a folder are left out. Finding none is an error.
+	List(ctx context.Context, location string) ([]File, error)
+}
+
+// A File is one version of a stored object. It holds no descriptor between reads, so there is nothing to close.
+// Its methods may be called at once from many goroutines.
+type File interface {
+	// Name is the path below the listed folder, with forward slashes; for a listed file, its last element.
+	Name() string
+	// Location is the whole path or URL, without credentials.
+	Location() string
+	// Size is the length in bytes.
+	Size() int64
+	// Remote reports whether each read is a network request, so that few large reads beat many small ones.
+	Remote() bool
+	// Open starts a run of reads. The reader must be closed.
+	Open(ctx context.Context) (Reader, error)
+}
+
+// A Reader reads one file. ReadAt may be called at once from many goroutines.
+type Reader interface {
+	// ReadAt fills p from the given offset, or fails.
+	ReadAt(ctx context.Context, p []byte, offset int64) error
+	// Close fails if the file changed since it was listed: what was read must then be thrown away.
+	Close() error
+}

@@ -1,0 +1,115 @@
+// Package source says what a table must do to be streamed, and holds the two stages that turn a plan into batches:
+// [Read] fetches each window's rows and [Mix] permutes them.
+//
+// Each format is a subpackage. To add one, implement [Source] and run the suite in package sourcetest against it.
+package source
+
+import (
+	"context"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/millrace-io/millrace/partition"
+)
+
+// A Source is a table whose rows can be read by position. Its rows, schema and layout never change while it is open,
+// and are the same on every machine. All methods may be called at once from many goroutines.
+type Source interface {
+	// Schema is the schema of every record that Read returns. A dictionary column has the same dictionary in all.
+	Schema() *arrow.Schema
+	// Layout describes how the rows are stored. The caller must not modify it.
+	Layout() Layout
+	// Read returns exactly the requested rows, in order. The caller releases the records; on an error there are none.
+	// The error need not name the file or the rows, which the caller adds.
+	Read(ctx context.Context, req Request) (Result, error)
+	// Close frees the source. Records that were read stay valid until they are released.
+	Close() error
+}
+
+// A Layout is all that planning knows of a source. It decides the default order, so it must come from the data's
+// metadata alone: never from the machine, or from where the data is kept. Only Readers is exempt.
+type Layout struct {
+	// Files are the stored objects, in the order of their rows.
+	Files []File
+	// Groups are the runs of rows, in order. Rows are numbered from 0 through them. A group may be empty.
+	Groups []Group
+	// Settings are whatever besides the files decides the rows, such as a filter or a snapshot, under the name of its
+	// pipebench flag. A checkpoint records them, and is refused by a source whose settings differ.
+	Settings map[string]string
+	// Readers is how many reads should be in flight if they mostly wait, as on a network. Zero means one a worker.
+	Readers int
+}
+
+// A File is one stored object of a source.
+type File struct {
+	// Name is for messages. It is relative to what was opened, and holds no credentials.
+	Name string
+	// Digest changes when the contents do, and not when they are moved or copied.
+	Digest uint64
+}
+
+// A Group is a run of rows that are stored together, such as a Parquet row group. No chunk or read spans two.
+// Its sizes count only the source's columns.
+type Group struct {
+	File  int   // index into Layout.Files
+	First int64 // the number of its first row within that file, for messages
+	Rows  int64
+
+	Bytes  int64 // estimated size as Arrow
+	Stored int64 // what one read of the whole group fetches
+	// Overhead is the expected extra fetch for each cut of the group into one more read: a page of each column that
+	// is fetched twice, and the dictionaries. It is 0 if cuts are free, and Stored if the group is read whole or not
+	// at all.
+	Overhead int64
+}
+
+// A Request asks for some rows of one group.
+type Request struct {
+	Group int
+	// Ranges are ascending, disjoint and not empty, and count from the group's first row.
+	Ranges []partition.Range
+	// Mem allocates the records' buffers and any large scratch space.
+	Mem memory.Allocator
+}
+
+// A Result answers a [Request].
+type Result struct {
+	// Records hold the rows. They may be cut anywhere, and may be slices of memory that the source keeps.
+	Records []arrow.RecordBatch
+	// Fetched counts the bytes taken from storage.
+	Fetched int64
+}
+
+// Release releases the records.
+func (r Result) Release() {
+	for _, record := range r.Records {
+		record.Release()
+	}
+}
+
+// A Projector is a source that can give other columns of the same rows without reading the rest.
+type Projector interface {
+	// Project returns a source of the named columns, in that order. They may be any of the underlying table's, even
+	// those that the receiver was opened without. Files and each group's rows are the receiver's. Closing the result
+	// leaves the receiver open, and must come first.
+	Project(ctx context.Context, columns []string) (Source, error)
+}
+
+// Rows returns the number of rows in all groups.
+func (l Layout) Rows() int64 {
+	var rows int64
+	for _, group := range l.Groups {
+		rows += group.Rows
+	}
+	return rows
+}
+
+// GroupRows returns the number of rows in each group.
+func (l Layout) GroupRows() []int64 {
+	rows := make([]int64, len(l.Groups))
+	for i, group := range l.Groups {
+		rows[i] = group.Rows
+	}
+	return rows
+}

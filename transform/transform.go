@@ -1,0 +1,55 @@
+// Package transform changes batches on their way to the trainer, and regroups them into batches of another size.
+package transform
+
+import (
+	"context"
+	"iter"
+	"math/rand/v2"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+)
+
+// A Transform describes work on batches. It is bound to its input once, before the first batch.
+type Transform interface {
+	// Bind checks the input and says what will come out.
+	Bind(ctx context.Context, in Input) (Bound, error)
+}
+
+// Input is what a transform is bound to.
+type Input struct {
+	Schema *arrow.Schema
+	// Scan yields the named columns of every row of every rank, in stored order, for a transform that must see the
+	// data first. Each record is valid until the next is yielded. With no names it yields all columns.
+	Scan func(ctx context.Context, columns ...string) iter.Seq2[arrow.RecordBatch, error]
+}
+
+// Bound is a transform that is ready to run.
+type Bound struct {
+	// Name appears in errors. A checkpoint records it when the transform changes the row count.
+	Name string
+	// Schema is the schema of every output.
+	Schema *arrow.Schema
+	// ChangesRows is set if an output may have more or fewer rows than its input.
+	ChangesRows bool
+	// Apply is called once for each transform batch, from many goroutines at once.
+	Apply Func
+	// Close, if set, frees what Bind set up.
+	Close func() error
+}
+
+// A Func turns one batch into another. It neither modifies nor releases in, and the caller releases the result: to
+// return in itself, retain it first.
+type Func func(ctx context.Context, call Call, in arrow.RecordBatch) (arrow.RecordBatch, error)
+
+// A Call holds what a [Func] may use for one batch.
+type Call struct {
+	// Mem allocates the output. Its buffers are zeroed, and are reused once they are released.
+	Mem memory.Allocator
+	// Rand is keyed by the seed, the epoch and the batch's place in it: never by the worker.
+	Rand  *rand.Rand
+	Epoch int
+}
+
+// Chain returns the transform that applies the given ones in turn. Its Apply checks that each keeps to its Bound.
+func Chain(transforms ...Transform) Transform { return chain(transforms) }
