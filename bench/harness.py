@@ -1,0 +1,69 @@
+"""What the benchmarks share: where things are, how a command is measured, and how a row is printed."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+HOME = Path(os.environ.get("YARDSTICK", Path.home() / ".cache/millrace-yardstick"))
+DATA = HOME / "data"
+PEERS = Path(os.environ.get("YARDSTICK_SCRIPTS", ROOT.parent / "shared/yardstick"))
+PIPEBENCH = os.environ.get("PIPEBENCH", str(ROOT / "bin/pipebench"))
+
+# Linux counts a parent's peak memory towards the child that it spawns, so a small interpreter does the spawning.
+SPAWN = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(usage.ru_maxrss * 1024)
+sys.exit(status != 0)
+"""
+
+
+@dataclass
+class Run:
+    """The fastest epoch of one process."""
+
+    name: str
+    rows: int
+    seconds: float
+    peak_bytes: int = 0
+    report: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def rate(self) -> float:
+        return self.rows / self.seconds
+
+
+def measure(*command: object) -> tuple[dict[str, Any], int]:
+    """Run a command that prints JSON; return that and the process's peak memory."""
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "AWS_EC2_METADATA_DISABLED": "true"}
+    words = [sys.executable, "-S", "-c", SPAWN, *map(str, command)]
+    report, _, peak = subprocess.check_output(words, env=env, text=True).rstrip().rpartition("\n")
+    return json.loads(report), int(peak)
+
+
+def ours(source: object, *flags: object, epochs: int = 3) -> Run:
+    """Time `pipebench run`."""
+    report, peak = measure(PIPEBENCH, "run", source, "--json", "--epochs", epochs, *flags)
+    best = min(report["epochs"], key=lambda epoch: epoch["seconds"])
+    return Run("millrace", best["rows"], best["seconds"], peak, report)
+
+
+def peer(script: Path, *args: object, env: str = "main") -> Run:
+    """Time a script that reports as the yardstick's peers do, in one of the yardstick's Pythons."""
+    report, peak = measure(HOME / env / "bin/python", script, *args)
+    return Run(report["peer"], report["rows"], report["rows"] / report["rows_per_second"], peak, report)
+
+
+def show(case: str, mine: Run, theirs: Run) -> None:
+    """Print one row. Both sides must have delivered the same number of rows."""
+    if mine.rows != theirs.rows:
+        raise SystemExit(f"{case}: {mine.rows} rows delivered, but {theirs.name} gave {theirs.rows}")
+    row = f"{case:38} {mine.rate:13,.0f} rows/s  {theirs.name:>9} {theirs.rate:13,.0f}  {mine.rate / theirs.rate:6.2f}x"
+    if mine.peak_bytes and theirs.peak_bytes:
+        row += f"  memory {mine.peak_bytes >> 20:5} MiB {mine.peak_bytes / theirs.peak_bytes:.2f}x"
+    print(row, flush=True)
