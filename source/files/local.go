@@ -1,0 +1,148 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Local is the local file system. It follows symbolic links. A name that exists is never taken for a glob.
+var Local Store = local{}
+
+// ErrChanged is the cause of an error about a file that is no longer the one that was listed.
+var ErrChanged = errors.New("the file changed after it was opened; open the source again once it is fully written")
+
+type local struct{}
+
+func (local) List(ctx context.Context, location string) ([]File, error) {
+	if scheme, _, isURL := strings.Cut(location, "://"); isURL && !strings.ContainsAny(scheme, `/\`) {
+		return nil, fmt.Errorf("a location that starts with %s:// is not a local path; use the Store of package remote", scheme)
+	}
+	folder, pattern := location, ""
+	info, err := os.Stat(location)
+	if err != nil {
+		if folder, pattern = splitLocalGlob(location); pattern == "" {
+			return nil, describe(location, err)
+		}
+	}
+	// Links are resolved before the path is cleaned, as the system does with "link/..".
+	absolute, err := resolve(folder)
+	switch {
+	case err != nil:
+		return nil, describe(location, err)
+	case pattern != "" || info.IsDir():
+		all, err := walk(ctx, folder, absolute, pattern)
+		if err != nil {
+			return nil, err
+		}
+		return Choose(location, pattern, all)
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s: is a pipe or a device, which cannot be read out of order; save it to a file", location)
+	}
+	return []File{&localFile{filepath.Base(location), location, absolute, info}}, nil
+}
+
+// splitLocalGlob is [SplitGlob], except that a folder that exists is taken as it is spelled.
+func splitLocalGlob(location string) (folder, pattern string) {
+	folder, pattern = SplitGlob(filepath.ToSlash(location))
+	for {
+		first, rest, more := strings.Cut(pattern, "/")
+		if _, err := os.Stat(folder + first); !more || err != nil {
+			return filepath.FromSlash(folder), pattern
+		}
+		folder, pattern = folder+first+"/", rest
+	}
+}
+
+// resolve returns an absolute path without links.
+func resolve(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		here, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = here + string(filepath.Separator) + path
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+// describe words an error of the system about a path.
+func describe(path string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Readlink(path); err == nil {
+			return fmt.Errorf("%s: links to a file that is missing; restore it or remove the link", path)
+		}
+		return notFound(path + ": no such file or folder; check the path")
+	}
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		err = cause.Err
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}
+
+type localFile struct {
+	name, location string
+	path           string // absolute and without links, so that it survives a change of directory
+	listed         fs.FileInfo
+}
+
+func (f *localFile) Name() string     { return f.name }
+func (f *localFile) Location() string { return f.location }
+func (f *localFile) Size() int64      { return f.listed.Size() }
+func (f *localFile) Remote() bool     { return false }
+
+func (f *localFile) Open(ctx context.Context) (Reader, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	file, err := os.Open(f.path)
+	if err := f.check(f.listed, err); err != nil {
+		return nil, err
+	}
+	if err := f.check(file.Stat()); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return localReader{f, file}, nil
+}
+
+// check takes the results of a stat, and fails unless they are those of the listed file.
+func (f *localFile) check(now fs.FileInfo, err error) error {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("it was removed: %w", ErrChanged)
+	case err != nil:
+		return err
+	case now.Size() != f.listed.Size() || !now.ModTime().Equal(f.listed.ModTime()) || !os.SameFile(now, f.listed):
+		return ErrChanged
+	}
+	return nil
+}
+
+type localReader struct {
+	listed *localFile
+	file   *os.File
+}
+
+func (r localReader) ReadAt(ctx context.Context, p []byte, offset int64) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	_, err := r.file.ReadAt(p, offset)
+	if err == nil {
+		return nil
+	}
+	if changed := r.listed.check(r.file.Stat()); changed != nil {
+		return changed
+	}
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("%d bytes at %d are past the end of the file: %w", len(p), offset, io.ErrUnexpectedEOF)
+	}
+	return err
+}
+
+func (r localReader) Close() error { return errors.Join(r.listed.check(r.file.Stat()), r.file.Close()) }

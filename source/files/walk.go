@@ -1,0 +1,119 @@
+package files
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// A walker lists a folder at any depth. It follows links last, and only to what it has not listed under its own name:
+// so a link named "latest" repeats no rows, and a cycle ends. Two links to one file outside the folder are two files,
+// as identical shards are in Hugging Face's cache.
+type walker struct {
+	location, pattern string
+	seen              map[string]bool // resolved paths
+	links             []entry
+	files             []File
+}
+
+type entry struct{ name, path string }
+
+func walk(ctx context.Context, location, resolved, pattern string) ([]File, error) {
+	w := walker{location: location, pattern: pattern, seen: map[string]bool{}}
+	err := w.folder(ctx, entry{"", resolved})
+	for i := 0; err == nil && i < len(w.links); i++ {
+		err = w.link(ctx, w.links[i], resolved)
+	}
+	return w.files, err
+}
+
+func (w *walker) folder(ctx context.Context, folder entry) error {
+	w.seen[folder.path] = true
+	children, err := os.ReadDir(folder.path)
+	if err != nil {
+		return describe(w.locate(folder), err)
+	}
+	for _, child := range children {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		e := entry{path.Join(folder.name, child.Name()), filepath.Join(folder.path, child.Name())}
+		switch {
+		case w.seen[e.path]:
+		case child.Type()&fs.ModeSymlink != 0:
+			w.links = append(w.links, e)
+		case child.IsDir() && w.enters(e.name):
+			err = w.folder(ctx, e)
+		case child.Type().IsRegular() && w.wants(e.name):
+			w.seen[e.path] = true
+			err = w.file(e)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *walker) link(ctx context.Context, link entry, root string) error {
+	target, err := filepath.EvalSymlinks(link.path)
+	var info fs.FileInfo
+	if err == nil {
+		info, err = os.Stat(target)
+	}
+	switch {
+	case err != nil && w.wants(link.name):
+		return describe(w.locate(link), err)
+	case err != nil || w.seen[target]:
+	case info.IsDir() && w.enters(link.name) && !holds(target, root):
+		return w.folder(ctx, entry{link.name, target})
+	case info.Mode().IsRegular() && w.wants(link.name):
+		return w.file(entry{link.name, target})
+	}
+	return nil
+}
+
+// holds reports whether path is at or below folder.
+func holds(folder, path string) bool {
+	below, err := filepath.Rel(folder, path)
+	return err == nil && filepath.IsLocal(below)
+}
+
+func (w *walker) file(e entry) error {
+	info, err := os.Stat(e.path)
+	if err != nil {
+		return describe(w.locate(e), err)
+	}
+	w.files = append(w.files, &localFile{e.name, w.locate(e), e.path, info})
+	return nil
+}
+
+func (w *walker) locate(e entry) string { return filepath.Join(w.location, filepath.FromSlash(e.name)) }
+
+// wants reports whether [Choose] needs to see a file.
+func (w *walker) wants(name string) bool {
+	return logOf(name) != "" || !hidden(w.pattern, name) && matches(w.pattern, name)
+}
+
+// enters reports whether a folder may hold a file that [Choose] needs to see.
+func (w *walker) enters(name string) bool {
+	if hiddenFolder(w.pattern, path.Base(name)) {
+		return w.pattern == "" && logOf(name+"/") != ""
+	}
+	elements := strings.Split(w.pattern, "/")
+	for i, folder := range strings.Split(name, "/") {
+		// An element is invalid when it is part of a set of alternatives that holds a slash.
+		if i == len(elements) || elements[i] == "" || strings.Contains(elements[i], "**") || !doublestar.ValidatePattern(elements[i]) {
+			break
+		}
+		if !doublestar.MatchUnvalidated(elements[i], folder) {
+			return false
+		}
+	}
+	return true
+}
