@@ -1,0 +1,117 @@
+package transform
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/alecthomas/participle/v2"
+	"github.com/alecthomas/participle/v2/lexer"
+)
+
+// MaxText is the length in bytes of the longest text that [Parse] accepts.
+const MaxText = 1 << 20
+
+// Parse returns the built-in transform that text describes, such as "pad(tokens, 128, value=-1)"; see [Builtins].
+//
+// An argument is a word, a quoted text, or a list of those in brackets; lists do not nest. Quotes are ' or ", and a
+// quote within them is doubled. Errors never repeat the text, which may hold a salt.
+func Parse(text string) (Transform, error) {
+	if len(text) > MaxText {
+		return nil, fmt.Errorf("the transform is %d bytes long, and the limit is %d; build it in Go instead", len(text), MaxText)
+	}
+	call, err := grammar().ParseString("", text)
+	if err != nil {
+		return nil, syntaxError(text, err)
+	}
+	name := spelling.Replace(strings.ToLower(call.Name))
+	at := slices.IndexFunc(builtins, func(b builtin) bool { return b.name() == name })
+	if at < 0 {
+		names := make([]string, len(builtins))
+		for i, b := range builtins {
+			names[i] = b.name()
+		}
+		return nil, fmt.Errorf("unknown transform %.60q; the transforms are %s", call.Name, listed(names))
+	}
+	transform, err := builtins[at].from(call.Args)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; write %s", name, err, builtins[at].usage)
+	}
+	return transform, nil
+}
+
+// spelling turns the other ways in which people write a transform's name into ours.
+var spelling = strings.NewReplacer("ise", "ize", "-", "_")
+
+type callSyntax struct {
+	Name string      `parser:"@Word"`
+	Args []argSyntax `parser:"( '(' ( @@ ( ',' @@? )* )? ')' )?"`
+}
+
+// An argSyntax is First alone, or First=Second.
+type argSyntax struct {
+	First  valueSyntax  `parser:"@@"`
+	Second *valueSyntax `parser:"( '=' @@ )?"`
+}
+
+type valueSyntax struct {
+	List  bool     `parser:"  ( @'['"`
+	Items []string `parser:"    ( @(Word | Quoted) ( ',' @(Word | Quoted)? )* )? ']' )"`
+	Text  string   `parser:"| @(Word | Quoted)"`
+}
+
+const word = `[^\s\x00-\x1f()\[\],='"]+`
+
+var (
+	isWord  = regexp.MustCompile(`^` + word + `$`).MatchString
+	grammar = sync.OnceValue(func() *participle.Parser[callSyntax] {
+		return participle.MustBuild[callSyntax](participle.UseLookahead(0), participle.Elide("Space"),
+			participle.Lexer(lexer.MustSimple([]lexer.SimpleRule{
+				{Name: "Space", Pattern: `\s+`},
+				{Name: "Word", Pattern: word},
+				{Name: "Quoted", Pattern: `'(?:[^']|'')*'|"(?:[^"]|"")*"`},
+				{Name: "Mark", Pattern: `(?s).`},
+			})))
+	})
+)
+
+// quote writes text as an argument.
+func quote(text string) string {
+	if isWord(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", "''") + "'"
+}
+
+func unquote(token string) string {
+	if mark := token[:1]; mark == "'" || mark == `"` {
+		return strings.ReplaceAll(token[1:len(token)-1], mark+mark, mark)
+	}
+	return token
+}
+
+func syntaxError(text string, err error) error {
+	var located participle.Error
+	if !errors.As(err, &located) {
+		return err
+	}
+	at := min(located.Position().Offset, len(text))
+	rest := strings.TrimSpace(text[at:])
+	var problem string
+	switch first, _ := utf8.DecodeRuneInString(rest); {
+	case rest == "":
+		problem = "it ends too early"
+	case strings.ContainsRune(`'"`, first) && !strings.ContainsRune(rest[1:], first):
+		problem = "this quote is never closed"
+	case strings.ContainsRune("()[],=", first):
+		problem = fmt.Sprintf("unexpected %q", first)
+	default:
+		problem = "unexpected text"
+	}
+	return fmt.Errorf("syntax error at character %d of the transform: %s; write name(arg, key=value), and quote a name that has spaces or punctuation",
+		utf8.RuneCountInString(text[:at])+1, problem)
+}
