@@ -1,0 +1,73 @@
+package remote
+
+import (
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+var (
+	scheme = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]+://`)
+	// host matches a plain host and port. A colon that is followed by anything else starts a password.
+	host  = regexp.MustCompile(`^(\[[^\]/@]*\]|[^:/?#@]*)(:\d*)?([/?#]|$)`)
+	query = regexp.MustCompile(`\?[\w.-]+=.*`)
+	drive = regexp.MustCompile(`^/[a-zA-Z]:/`)
+)
+
+func schemeOf(location string) string {
+	return strings.ToLower(strings.TrimSuffix(scheme.FindString(location), "://"))
+}
+
+// isS3 accepts Hadoop's spellings too, which Spark writes into tables' metadata.
+func isS3(location string) bool {
+	scheme := schemeOf(location)
+	return scheme == "s3" || scheme == "s3a" || scheme == "s3n"
+}
+
+// IsURL reports whether a location is anything but a local path or a file: URL.
+func IsURL(location string) bool {
+	scheme := schemeOf(location)
+	return scheme != "" && scheme != "file"
+}
+
+// localPath returns the path in a file: URL, and any other location as it is.
+func localPath(location string) string {
+	path, ok := strings.CutPrefix(location, "file:")
+	if !ok || !strings.HasPrefix(path, "/") {
+		return location
+	}
+	if path = strings.TrimPrefix(strings.TrimPrefix(path, "//localhost"), "//"); drive.MatchString(path) {
+		path = path[1:]
+	}
+	// Browsers escape a path and Hadoop does not, so one that exists as it is written wins.
+	if plain, err := url.PathUnescape(path); err == nil && plain != path && !exists(path) {
+		path = plain
+	}
+	return filepath.FromSlash(path)
+}
+
+// Redact returns a location that is safe to print: a URL loses its user, its password and its query.
+func Redact(location string) string {
+	start := scheme.FindString(location)
+	if start == "" {
+		return location
+	}
+	rest := location[len(start):]
+	for !host.MatchString(rest) { // a password may hold slashes and at signs that nobody escaped
+		_, rest, _ = strings.Cut(rest, "@")
+	}
+	if isS3(location) { // where a lone question mark is a wildcard
+		return start + query.ReplaceAllString(rest, "")
+	}
+	if end := strings.IndexAny(rest, "?#"); end >= 0 {
+		rest = rest[:end]
+	}
+	return start + rest
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
