@@ -5,7 +5,6 @@ import (
 	"math/bits"
 	"slices"
 	"sync"
-	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
 )
@@ -170,9 +169,3 @@ type owner struct {
 }
 
 func (o owner) Free([]byte) { o.Allocator.Free(o.whole) }
-
-// Cast views b as values of type T, which must hold no pointers.
-func Cast[T any](b []byte) []T {
-	var value T
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(value)))
-}

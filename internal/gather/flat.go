@@ -1,0 +1,125 @@
+package gather
+
+import (
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/millrace-io/millrace/internal/pool"
+)
+
+// fixed gathers a buffer whose values are width bytes each.
+func fixed(parts []arrow.ArrayData, buffer, width int) kernel {
+	switch width {
+	case 1:
+		return words[uint8](parts, buffer, width)
+	case 2:
+		return words[uint16](parts, buffer, width)
+	case 4:
+		return words[uint32](parts, buffer, width)
+	case 8:
+		return words[uint64](parts, buffer, width)
+	case 16:
+		return words[[2]uint64](parts, buffer, width)
+	}
+	values := valuesOf[byte](parts, buffer, width)
+	return func(out *output, p picks) error {
+		dst := out.buffer(p.n * width)
+		for s := range p.all() {
+			dst = dst[copy(dst, values[s.Part][s.Lo*width:s.Hi*width]):]
+		}
+		return nil
+	}
+}
+
+func words[T any](parts []arrow.ArrayData, buffer, width int) kernel {
+	values := valuesOf[T](parts, buffer, 1)
+	return func(out *output, p picks) error {
+		dst := pool.Cast[T](out.buffer(p.n * width))
+		takeWords(dst, values, p.rows)
+		for _, s := range p.spans {
+			dst = dst[copy(dst, values[s.Part][s.Lo:s.Hi]):]
+		}
+		return nil
+	}
+}
+
+func takeWords[T any](dst []T, values [][]T, rows []Row) {
+	dst = dst[:len(rows)]
+	for i, r := range rows {
+		dst[i] = values[r.Part][r.Index]
+	}
+}
+
+func booleans(parts []arrow.ArrayData) kernel {
+	values := bitmapsOf(parts, 1)
+	return func(out *output, p picks) error {
+		values.gather(out.buffer((p.n+7)/8), p)
+		return nil
+	}
+}
+
+type bitmaps []bitmap
+
+// A bitmap has row i at bit (offset+i)&mask. An absent one has a zero mask, so that every row reads one set bit.
+type bitmap struct {
+	bytes        []byte
+	offset, mask uint
+}
+
+var allSet = []byte{0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
+
+func bitmapsOf(parts []arrow.ArrayData, buffer int) bitmaps {
+	maps := make(bitmaps, len(parts))
+	for i, part := range parts {
+		maps[i] = bitmap{bytesOf(part, buffer), uint(part.Offset()), ^uint(0)}
+		if buffer == 0 && !hasNulls(part) {
+			maps[i] = bitmap{bytes: allSet}
+		}
+	}
+	return maps
+}
+
+// bit returns the bit of a row.
+func (b *bitmap) bit(row uint32) byte {
+	at := (b.offset + uint(row)) & b.mask
+	return b.bytes[at/8] >> (at % 8) & 1
+}
+
+// word returns the bits of n rows, which is at most 56.
+func (b *bitmap) word(row, n int) uint64 {
+	at := (b.offset + uint(row)) & b.mask
+	var word [8]byte
+	copy(word[:], b.bytes[at/8:])
+	return binary.LittleEndian.Uint64(word[:]) >> (at % 8) & (1<<n - 1)
+}
+
+// gather fills dst with the picked bits, and returns how many are set.
+func (m bitmaps) gather(dst []byte, p picks) (set int) {
+	for ; len(p.rows) >= 8; p.rows, dst = p.rows[8:], dst[1:] {
+		r := (*[8]Row)(p.rows)
+		dst[0] = m[r[0].Part].bit(r[0].Index) | m[r[1].Part].bit(r[1].Index)<<1 |
+			m[r[2].Part].bit(r[2].Index)<<2 | m[r[3].Part].bit(r[3].Index)<<3 |
+			m[r[4].Part].bit(r[4].Index)<<4 | m[r[5].Part].bit(r[5].Index)<<5 |
+			m[r[6].Part].bit(r[6].Index)<<6 | m[r[7].Part].bit(r[7].Index)<<7
+		set += bits.OnesCount8(dst[0])
+	}
+	var pending uint64 // the last held bits, which do not fill a byte yet
+	var held int
+	for s := range p.all() {
+		for row := s.Lo; row < s.Hi; row += 56 {
+			n := min(56, s.Hi-row)
+			word := m[s.Part].word(row, n)
+			set += bits.OnesCount64(word)
+			pending |= word << held
+			for held += n; held >= 8; held -= 8 {
+				dst[0], dst, pending = byte(pending), dst[1:], pending>>8
+			}
+		}
+	}
+	if held > 0 {
+		dst[0] = byte(pending)
+	}
+	return set
+}

@@ -1,0 +1,105 @@
+package gather
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+)
+
+// Records returns a new record of the given rows of records, of which there must be at least one.
+func Records(mem memory.Allocator, records []arrow.RecordBatch, rows []Row) (arrow.RecordBatch, error) {
+	return byColumn(records, len(rows), func(parts []arrow.ArrayData) (arrow.ArrayData, error) {
+		return Rows(mem, parts, rows)
+	})
+}
+
+// RecordSpans returns a new record of the given runs of rows of records, of which there must be at least one.
+func RecordSpans(mem memory.Allocator, records []arrow.RecordBatch, spans []Span) (arrow.RecordBatch, error) {
+	rows := 0
+	for _, s := range spans {
+		rows += s.Hi - s.Lo
+	}
+	return byColumn(records, rows, func(parts []arrow.ArrayData) (arrow.ArrayData, error) {
+		return Spans(mem, parts, spans)
+	})
+}
+
+// Concat returns all rows of records, of which there must be at least one. Adjacent slices of one array are joined
+// without a copy.
+func Concat(mem memory.Allocator, records []arrow.RecordBatch) (arrow.RecordBatch, error) {
+	if len(records) == 1 {
+		records[0].Retain()
+		return records[0], nil
+	}
+	spans, rows := make([]Span, len(records)), 0
+	for i, record := range records {
+		spans[i] = Span{Part: i, Hi: int(record.NumRows())}
+		rows += spans[i].Hi
+	}
+	return byColumn(records, rows, func(parts []arrow.ArrayData) (arrow.ArrayData, error) {
+		if !adjacent(parts) {
+			return Spans(mem, parts, spans)
+		}
+		first := parts[0].(*array.Data)
+		nulls := array.UnknownNullCount
+		if !slices.ContainsFunc(parts, func(part arrow.ArrayData) bool { return part.NullN() != 0 }) {
+			nulls = 0
+		}
+		whole := array.NewData(first.DataType(), rows, first.Buffers(), first.Children(), nulls, first.Offset())
+		if dictionary := first.Dictionary().(*array.Data); dictionary != nil {
+			whole.SetDictionary(dictionary)
+		}
+		return whole, nil
+	})
+}
+
+func adjacent(parts []arrow.ArrayData) bool {
+	for i, next := range parts[1:] {
+		last := parts[i]
+		if next.Offset() != last.Offset()+last.Len() || next.Dictionary() != last.Dictionary() ||
+			!slices.Equal(next.Buffers(), last.Buffers()) || !slices.Equal(next.Children(), last.Children()) {
+			return false
+		}
+	}
+	return true
+}
+
+func byColumn(records []arrow.RecordBatch, rows int, gather func([]arrow.ArrayData) (arrow.ArrayData, error)) (arrow.RecordBatch, error) {
+	schema := records[0].Schema()
+	columns, parts := make([]arrow.ArrayData, 0, schema.NumFields()), make([]arrow.ArrayData, len(records))
+	defer func() {
+		for _, column := range columns {
+			column.Release()
+		}
+	}()
+	for c := range schema.NumFields() {
+		for i, record := range records {
+			parts[i] = record.Column(c).Data()
+		}
+		column, err := gather(parts)
+		if err != nil {
+			return nil, fmt.Errorf("column %q: %w", schema.Field(c).Name, err)
+		}
+		columns = append(columns, column)
+	}
+	return Record(schema, columns, rows), nil
+}
+
+// Record returns a record of columns, which the caller still has to release.
+func Record(schema *arrow.Schema, columns []arrow.ArrayData, rows int) arrow.RecordBatch {
+	arrays := make([]arrow.Array, len(columns))
+	defer func() {
+		for _, a := range arrays {
+			if a != nil {
+				a.Release()
+			}
+		}
+	}()
+	for i, column := range columns {
+		arrays[i] = array.MakeFromData(column)
+	}
+	return array.NewRecordBatch(schema, arrays, int64(rows))
+}

@@ -1,0 +1,114 @@
+package gather
+
+import (
+	"errors"
+	"math"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/millrace-io/millrace/internal/pool"
+)
+
+type offset interface{ int32 | int64 }
+
+var errOverflow = errors.New("one batch would hold over 2^31 bytes or list elements; lower the batch sizes")
+
+// offsetBuffer adds a buffer of n offsets.
+func offsetBuffer[O offset](out *output, n int) []O {
+	return pool.Cast[O](out.buffer(n * pool.SizeOf[O]()))
+}
+
+// elements adds the picked rows' offsets to out, and returns the bytes or list elements that they point at.
+func elements[O offset](out *output, offsets [][]O, p picks) (picks, error) {
+	dst := offsetBuffer[O](out, p.n+1)
+	inner := picks{spans: out.spans(len(p.rows) + len(p.spans))}
+	dst[0], dst = 0, dst[1:]
+	total := 0
+	for i, r := range p.rows {
+		ends := offsets[r.Part][r.Index:]
+		hi, lo := int(ends[1]), int(ends[0])
+		inner.spans[i] = Span{int(r.Part), lo, hi}
+		total += hi - lo
+		dst[i] = O(total)
+	}
+	for i, s := range p.spans {
+		if s.Lo == s.Hi {
+			inner.spans[i] = Span{Part: s.Part}
+			continue
+		}
+		ends := offsets[s.Part][s.Lo : s.Hi+1]
+		shift := O(total) - ends[0]
+		for j, end := range ends[1:] {
+			dst[j] = end + shift
+		}
+		dst = dst[len(ends)-1:]
+		inner.spans[i] = Span{s.Part, int(ends[0]), int(ends[len(ends)-1])}
+		total += inner.spans[i].Hi - inner.spans[i].Lo
+	}
+	if inner.n = total; int(O(total)) != total {
+		return picks{}, errOverflow
+	}
+	return inner, nil
+}
+
+func binaries[O offset](parts []arrow.ArrayData) kernel {
+	offsets := valuesOf[O](parts, 1, 1)
+	values := make([][]byte, len(parts))
+	for i, part := range parts {
+		values[i] = bytesOf(part, 2)
+	}
+	return func(out *output, p picks) error {
+		inner, err := elements(out, offsets, p)
+		if err == nil {
+			takeBytes(out.buffer(inner.n), values, inner.spans)
+		}
+		return err
+	}
+}
+
+func takeBytes(dst []byte, values [][]byte, spans []Span) {
+	// Moving a fixed 16 bytes is far cheaper than a call, and the next value overwrites the excess.
+	const short = 16
+	at := 0
+	for _, s := range spans {
+		src, n := values[s.Part], s.Hi-s.Lo
+		if n <= short && s.Lo+short <= len(src) && at+short <= len(dst) {
+			word := *(*[short]byte)(src[s.Lo : s.Lo+short])
+			*(*[short]byte)(dst[at : at+short]) = word
+		} else {
+			copy(dst[at:], src[s.Lo:s.Hi])
+		}
+		at += n
+	}
+}
+
+// views copies the values that are not inline as well, so that the result does not keep its inputs alive.
+func views(parts []arrow.ArrayData) kernel {
+	headers, validity := fixed(parts, 1, arrow.ViewHeaderSizeBytes), bitmapsOf(parts, 0)
+	return both(headers, func(out *output, p picks) error {
+		dst := pool.Cast[arrow.ViewHeader](out.buffers[1].Bytes())
+		outside := out.spans(p.n)[:0] // the part and the output row of each value that is not inline
+		total, i := 0, 0
+		for s := range p.all() {
+			for row := s.Lo; row < s.Hi; row, i = row+1, i+1 {
+				if validity[s.Part].bit(uint32(row)) == 0 {
+					dst[i] = arrow.ViewHeader{}
+				} else if !dst[i].IsInline() {
+					outside = append(outside, Span{Part: s.Part, Lo: i})
+					total += dst[i].Len()
+				}
+			}
+		}
+		if total > math.MaxInt32 {
+			return errOverflow
+		}
+		data, at := out.buffer(total), 0
+		for _, s := range outside {
+			header := &dst[s.Lo]
+			value := bytesOf(parts[s.Part], 2+int(header.BufferIndex()))[header.BufferOffset():][:header.Len()]
+			header.SetIndexOffset(0, int32(at))
+			at += copy(data[at:], value)
+		}
+		return nil
+	})
+}
