@@ -25,3 +25,10 @@ type Part interface {
 	Dictionaries(ctx context.Context, column int) ([]arrow.Array, error)
 	Close() error
 }
+
+// A Zoner is a [Part] with statistics.
+type Zoner interface {
+	// Zones is as in [source.Zoner], with req.Group counted within the file. req.Path starts with the name of the
+	// given column, and exists in the file's schema. Bounds are of the file's own type.
+	Zones(ctx context.Context, column int, req source.ZoneRequest) (source.ZoneResult, error)
+}

@@ -1,0 +1,260 @@
+package conform
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/internal/pool"
+)
+
+// Cast returns data as a type that [Unify] or [Plain] gave for it. It shares the buffers that need no change, and
+// fails if a value would not stay the same. The caller releases the result. For a dictionary, see [Dictionary].
+func Cast(mem memory.Allocator, data arrow.ArrayData, to arrow.DataType) (arrow.ArrayData, error) {
+	from := data.DataType()
+	switch {
+	case arrow.TypeEqual(from, to):
+		data.Retain()
+		return data, nil
+	case from.ID() == arrow.NULL || data.Len() == 0:
+		return Nulls(mem, to, data.Len()), nil
+	case from.ID() == arrow.EXTENSION:
+		storage := array.NewData(bare(from), data.Len(), data.Buffers(), data.Children(), data.NullN(), data.Offset())
+		defer storage.Release()
+		storage.SetDictionary(data.Dictionary())
+		return Cast(mem, storage, to)
+	case from.ID() == arrow.DICTIONARY:
+		values, err := decode(mem, data)
+		if err != nil {
+			return nil, err
+		}
+		defer values.Release()
+		return Cast(mem, values, to)
+	}
+	c := cast{mem: mem, in: data, to: to}
+	defer c.release()
+	if err := c.run(); err != nil {
+		return nil, err
+	}
+	return array.NewData(to, data.Len(), c.buffers, c.children, data.NullN(), c.offset), nil
+}
+
+// Nulls returns n nulls of a type. The caller releases them.
+func Nulls(mem memory.Allocator, t arrow.DataType, n int) arrow.ArrayData {
+	nulls := array.MakeArrayOfNull(mem, t, n)
+	defer nulls.Release()
+	nulls.Data().Retain()
+	return nulls.Data()
+}
+
+// A cast builds the parts of one array, and owns them until it is released.
+type cast struct {
+	mem      memory.Allocator
+	in       arrow.ArrayData
+	to       arrow.DataType
+	buffers  []*memory.Buffer
+	children []arrow.ArrayData
+	offset   int
+}
+
+func (c *cast) release() {
+	for _, buffer := range c.buffers {
+		if buffer != nil {
+			buffer.Release()
+		}
+	}
+	for _, child := range c.children {
+		child.Release()
+	}
+}
+
+func (c *cast) run() error {
+	from := c.in.DataType()
+	if to, ok := c.to.(arrow.NestedType); ok && from.ID() == to.ID() && !isList(to) && to.ID() != arrow.MAP && to.ID() != arrow.STRUCT {
+		return c.inPlace(to)
+	}
+	c.validity()
+	switch to := c.to.(type) {
+	case *arrow.StructType:
+		if from, ok := from.(*arrow.StructType); ok {
+			return c.structs(from, to)
+		}
+	case arrow.ListLikeType:
+		if isList(from) && isList(to) || from.ID() == to.ID() {
+			return c.lists(to)
+		}
+	default:
+		return c.flat()
+	}
+	return c.unsupported()
+}
+
+func (c *cast) unsupported() error {
+	return fmt.Errorf("%s cannot be read as %s", c.in.DataType(), c.to)
+}
+
+// validity adds the input's bitmap, moved to offset zero.
+func (c *cast) validity() {
+	if bitmap(c.in) == nil {
+		c.share(nil)
+		return
+	}
+	n := c.in.Len()
+	out := allocate[byte](c, int(bitutil.BytesForBits(int64(n))))
+	clear(out)
+	bitutil.CopyBitmap(bitmap(c.in), c.in.Offset(), n, out, 0)
+}
+
+func (c *cast) share(buffer *memory.Buffer) {
+	if buffer != nil {
+		buffer.Retain()
+	}
+	c.buffers = append(c.buffers, buffer)
+}
+
+// allocate adds a buffer of n values that may hold anything.
+func allocate[T arrow.FixedWidthType](c *cast, n int) []T {
+	buffer := pool.Buffer(c.mem, n*sizeOf[T]())
+	c.buffers = append(c.buffers, buffer)
+	return pool.Cast[T](buffer.Bytes())
+}
+
+// child adds some rows of a child of the input.
+func (c *cast) child(data arrow.ArrayData, lo, hi int64, to arrow.DataType) error {
+	rows := array.NewSliceData(data, lo, hi)
+	defer rows.Release()
+	child, err := Cast(c.mem, rows, to)
+	if err == nil {
+		c.children = append(c.children, child)
+	}
+	return err
+}
+
+// inPlace casts the whole children of a union, a list view or runs, which may point anywhere in them.
+func (c *cast) inPlace(to arrow.NestedType) error {
+	c.offset = c.in.Offset()
+	for _, buffer := range c.in.Buffers() {
+		c.share(buffer)
+	}
+	for i, field := range to.Fields() {
+		child := c.in.Children()[i]
+		if err := c.child(child, 0, int64(child.Len()), field.Type); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *cast) structs(from, to *arrow.StructType) error {
+	lo := int64(c.in.Offset())
+	for i, field := range to.Fields() {
+		if i >= from.NumFields() || from.Field(i).Name != field.Name {
+			var ok bool
+			if i, ok = from.FieldIdx(field.Name); !ok {
+				c.children = append(c.children, Nulls(c.mem, field.Type, c.in.Len()))
+				continue
+			}
+		}
+		if err := c.child(c.in.Children()[i], lo, lo+int64(c.in.Len()), field.Type); err != nil {
+			return fmt.Errorf("field %q: %w", field.Name, err)
+		}
+	}
+	return nil
+}
+
+func (c *cast) lists(to arrow.ListLikeType) error {
+	at := offsetsOf(c.in)
+	lo, hi := at(0), at(c.in.Len())
+	if to.ID() != arrow.FIXED_SIZE_LIST {
+		if err := c.offsets(to.ID() == arrow.LARGE_LIST, func(i int) int64 { return at(i+1) - at(i) }); err != nil {
+			return err
+		}
+	} else if from, ok := c.in.DataType().(*arrow.FixedSizeListType); !ok || from.Len() != to.(*arrow.FixedSizeListType).Len() {
+		return c.unsupported()
+	}
+	child := c.in.Children()[0]
+	if to.ID() == arrow.MAP { // writers name a map's key and item as they please
+		from, entry := child.DataType().(*arrow.StructType).Fields(), to.Elem().(*arrow.StructType)
+		from[0].Name, from[1].Name = entry.Field(0).Name, entry.Field(1).Name
+		child = array.NewData(arrow.StructOf(from...), child.Len(), child.Buffers(), child.Children(), child.NullN(), child.Offset())
+		defer child.Release()
+	}
+	return c.child(child, lo, hi, to.Elem())
+}
+
+// offsets adds the offsets of values with the given lengths.
+func (c *cast) offsets(large bool, length func(i int) int64) error {
+	if large {
+		accumulate(allocate[int64](c, c.in.Len()+1), length)
+	} else if accumulate(allocate[int32](c, c.in.Len()+1), length) > math.MaxInt32 {
+		return fmt.Errorf("%d rows are more than %s can hold; lower --read-batch-size", c.in.Len(), c.to)
+	}
+	return nil
+}
+
+func accumulate[T int32 | int64](offsets []T, length func(i int) int64) (total int64) {
+	offsets[0] = 0
+	for i := range len(offsets) - 1 {
+		total += length(i)
+		offsets[i+1] = T(total)
+	}
+	return total
+}
+
+// offsetsOf returns where each value of a list, string or fixed-width array starts.
+func offsetsOf(data arrow.ArrayData) func(i int) int64 {
+	first := data.Offset()
+	switch t := data.DataType().(type) {
+	case *arrow.FixedSizeListType:
+		return func(i int) int64 { return int64(first+i) * int64(t.Len()) }
+	case arrow.FixedWidthDataType:
+		width := int64(t.BitWidth() / 8)
+		return func(i int) int64 { return int64(first+i) * width }
+	case *arrow.LargeListType, *arrow.LargeStringType, *arrow.LargeBinaryType:
+		offsets := pool.Cast[int64](data.Buffers()[1].Bytes())[first:]
+		return func(i int) int64 { return offsets[i] }
+	}
+	offsets := pool.Cast[int32](data.Buffers()[1].Bytes())[first:]
+	return func(i int) int64 { return int64(offsets[i]) }
+}
+
+// bitmap returns the validity bitmap, or nil if nothing is null.
+func bitmap(data arrow.ArrayData) []byte {
+	if data.NullN() == 0 || data.Buffers()[0] == nil || data.Buffers()[0].Len() == 0 {
+		return nil
+	}
+	return data.Buffers()[0].Bytes()
+}
+
+func isNull(data arrow.ArrayData, i int) bool {
+	valid := bitmap(data)
+	return valid != nil && bitutil.BitIsNotSet(valid, data.Offset()+i)
+}
+
+// decode returns the values of a dictionary array.
+func decode(mem memory.Allocator, data arrow.ArrayData) (arrow.ArrayData, error) {
+	values := data.Dictionary()
+	scratch := pool.Dirty(mem, data.Len()*8)
+	defer mem.Free(scratch)
+	codes, err := readCodes(pool.Cast[int64](scratch), data)
+	if err != nil {
+		return nil, err
+	}
+	parts := []arrow.ArrayData{values}
+	if bitmap(data) != nil {
+		parts = append(parts, Nulls(mem, values.DataType(), 1))
+		defer parts[1].Release()
+	}
+	rows := pool.Cast[gather.Row](scratch) // each row takes the place of its code
+	for i, code := range codes {
+		if rows[i] = (gather.Row{Index: uint32(code)}); code == nullCode {
+			rows[i] = gather.Row{Part: 1}
+		}
+	}
+	return gather.Rows(mem, parts, rows)
+}

@@ -1,0 +1,133 @@
+package table
+
+import (
+	"fmt"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/zeebo/xxh3"
+
+	"github.com/millrace-io/millrace/internal/conform"
+)
+
+// A partitionValue is a folder named key=value.
+type partitionValue struct{ key, value string }
+
+// defaultPartition stands for null.
+const defaultPartition = "__HIVE_DEFAULT_PARTITION__"
+
+// partitionsOf reads the folders of a file's name. Of two with one key, the inner counts.
+func partitionsOf(name string) []partitionValue {
+	var partitions []partitionValue
+	for folder := range strings.SplitSeq(path.Dir(name), "/") {
+		if key, value, ok := strings.Cut(folder, "="); ok && key != "" {
+			key = unescape(key)
+			partitions = slices.DeleteFunc(partitions, func(p partitionValue) bool { return p.key == key })
+			partitions = append(partitions, partitionValue{key, unescape(value)})
+		}
+	}
+	return partitions
+}
+
+// unescape leaves text that was never escaped, such as "100%", as it is.
+func unescape(s string) string {
+	if plain, err := url.PathUnescape(s); err == nil && utf8.ValidString(plain) {
+		return plain
+	}
+	return s
+}
+
+// partition returns the value of a key in the member's path, unless it is null.
+func (m *member) partition(key string) (value string, ok bool) {
+	for _, p := range m.partitions {
+		if p.key == key {
+			return p.value, p.value != defaultPartition
+		}
+	}
+	return "", false
+}
+
+// partitionTypes are tried in order. Their spellings are narrower than what Arrow parses.
+var partitionTypes = []struct {
+	arrow.DataType
+	spelling *regexp.Regexp
+}{
+	{arrow.PrimitiveTypes.Int64, regexp.MustCompile(`^-?\d+$`)},
+	{arrow.PrimitiveTypes.Float64, regexp.MustCompile(`^-?(\d{1,15}|\d+\.\d+)$`)},
+	{arrow.FixedWidthTypes.Date32, regexp.MustCompile(`^\d{4}-\d\d-\d\d$`)},
+	{arrow.FixedWidthTypes.Boolean, regexp.MustCompile(`^(true|false|True|False)$`)},
+}
+
+// resolvePartitions parses the values in the paths of the files that do not store the column themselves.
+func (t *table) resolvePartitions(c *column, out *output) error {
+	fields := c.fields()
+	var values []string
+	example := map[string]string{}
+	for i := range t.members {
+		m := &t.members[i]
+		_, stored := fields[m.shape]
+		if value, ok := m.partition(c.name); ok && !stored && example[value] == "" {
+			values, example[value] = append(values, value), m.name
+		}
+	}
+	if len(values) > 0 || len(c.stored) == 0 {
+		if out.Type = conform.Plain(out.Type); out.Type.ID() == arrow.NULL {
+			out.Type = inferType(values)
+		}
+	}
+	out.constants = make(map[string]arrow.Array, len(values))
+	for _, value := range values {
+		var ok bool
+		if out.constants[value], ok = parse(out.Type, value); !ok {
+			return fmt.Errorf("%s: column %q is %q in the path, but %s in %s; leave it out with --columns or rename the folder",
+				example[value], c.name, value, nameOf(out.Type), t.members[t.shapes[c.stored[0].shape].members[0]].name)
+		}
+	}
+	return nil
+}
+
+// inferType returns the first type that holds every value and keeps them all apart, as it would not "1" and "01".
+func inferType(values []string) arrow.DataType {
+	for _, candidate := range partitionTypes {
+		distinct := map[string]bool{}
+		for _, value := range values {
+			if !candidate.spelling.MatchString(value) {
+				break
+			}
+			if parsed, ok := parse(candidate.DataType, value); ok {
+				distinct[parsed.ValueStr(0)] = true
+			}
+		}
+		if len(distinct) == len(values) && len(values) > 0 {
+			return candidate.DataType
+		}
+	}
+	return arrow.BinaryTypes.String
+}
+
+// parse returns an array of one value, on the Go heap.
+func parse(t arrow.DataType, value string) (arrow.Array, bool) {
+	builder := array.NewBuilder(memory.NewGoAllocator(), t)
+	if text, ok := builder.(interface{ AppendString(string) }); ok {
+		text.AppendString(value)
+	} else if builder.AppendValueFromString(value) != nil {
+		return nil, false
+	}
+	return builder.NewArray(), true
+}
+
+// digest counts the path's values as contents, since they are delivered as such.
+func (m *member) digest() uint64 {
+	digest := m.Digest()
+	for _, p := range m.partitions {
+		digest = xxh3.HashStringSeed(p.key+"="+p.value, digest)
+	}
+	return digest
+}

@@ -1,0 +1,247 @@
+package table
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/sourcegraph/conc"
+
+	"github.com/millrace-io/millrace/source"
+	"github.com/millrace-io/millrace/source/files"
+)
+
+// Options say how files are joined.
+type Options struct {
+	// Columns are the columns to deliver, in order. None means all.
+	Columns []string
+	// Settings become those of the [source.Layout].
+	Settings map[string]string
+	// NoHive leaves folders named key=value as mere folders.
+	NoHive bool
+}
+
+// remoteReaders is how many files are opened or read at once when each read is a network request.
+const remoteReaders = 64
+
+// A table is the opened files, which all of its views share.
+type table struct {
+	members  []member
+	shapes   []*shape
+	columns  []column
+	byName   map[string][]int
+	settings map[string]string
+	readers  int
+}
+
+// A member is one file of a table.
+type member struct {
+	Part
+	name, location string
+	shape          int
+	partitions     []partitionValue
+}
+
+// A shape is a schema that some files share, so that work on columns is done once for all of them.
+type shape struct {
+	schema  *arrow.Schema
+	members []int
+}
+
+// A column is one name over all files. A name that a file repeats is several columns.
+type column struct {
+	name        string
+	stored      []place
+	partitioned bool // some file has it in its path
+}
+
+// A place is a field of a shape.
+type place struct{ shape, field int }
+
+// Open opens the files in parallel and joins them. The source is also a [source.Projector], a [source.ColumnLister]
+// and a [source.Zoner]. It closes the parts, as does a failure.
+func Open(ctx context.Context, list []files.File, open func(context.Context, files.File) (Part, error), opts Options) (source.Source, error) {
+	if len(list) == 0 {
+		return nil, errors.New("no files to read; name a file, a folder or a glob")
+	}
+	t := &table{members: make([]member, len(list)), settings: opts.Settings}
+	for i, file := range list {
+		t.members[i] = member{name: file.Name(), location: file.Location()}
+		if !opts.NoHive {
+			t.members[i].partitions = partitionsOf(file.Name())
+		}
+		if file.Remote() {
+			t.readers = remoteReaders
+		}
+	}
+	err := t.each(ctx, 0, len(list), func(ctx context.Context, i int) error {
+		part, err := open(ctx, list[i])
+		if err == nil {
+			t.members[i].Part = part
+		}
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(err, t.close())
+	}
+	return t.open(ctx, opts.Columns)
+}
+
+// Of is [Open] for one part that is no file.
+func Of(ctx context.Context, name string, part Part) (source.Source, error) {
+	t := &table{members: []member{{Part: part, name: name, location: name}}}
+	return t.open(ctx, nil)
+}
+
+func (t *table) open(ctx context.Context, names []string) (source.Source, error) {
+	t.index()
+	columns, err := t.choose(names)
+	if len(names) == 0 {
+		for i := range t.columns {
+			columns = append(columns, i)
+		}
+	}
+	var v *view
+	if err == nil {
+		v, err = t.view(ctx, columns)
+	}
+	if err != nil {
+		return nil, errors.Join(err, t.close())
+	}
+	v.close = sync.OnceValue(t.close)
+	return v, nil
+}
+
+func (t *table) close() error {
+	var errs []error
+	for _, m := range t.members {
+		if m.Part != nil {
+			errs = append(errs, m.Close())
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// each calls f for the members from lo up to hi, in parallel. It returns the error of the first member that fails,
+// with its location: the members before it are all finished, so timing does not choose the error.
+func (t *table) each(ctx context.Context, lo, hi int, f func(ctx context.Context, member int) error) error {
+	errs := make([]error, hi-lo)
+	var next atomic.Int64
+	var failed atomic.Bool
+	var workers conc.WaitGroup
+	for range min(hi-lo, t.width()) {
+		workers.Go(func() {
+			for !failed.Load() {
+				i := int(next.Add(1)) - 1
+				if i >= len(errs) {
+					return
+				}
+				if errs[i] = ctx.Err(); errs[i] == nil {
+					errs[i] = t.guard(lo+i, func() error { return f(ctx, lo+i) })
+				}
+				if errs[i] != nil {
+					failed.Store(true)
+				}
+			}
+		})
+	}
+	workers.Wait()
+	return cmp.Or(errs...)
+}
+
+// width is how many files are worked on at once. Local files are often on a network disk, so it exceeds the cores,
+// but it stays far below the smallest usual limit on descriptors.
+func (t *table) width() int { return max(t.readers, min(4*runtime.GOMAXPROCS(0), 64)) }
+
+// guard names the member in f's error or panic.
+func (t *table) guard(member int, f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("cannot be decoded (%v); it may be damaged", cause)
+		}
+		if err != nil {
+			err = fmt.Errorf("%s: %w", t.members[member].location, err)
+		}
+	}()
+	return f()
+}
+
+// index finds the shapes and the columns, each in first-seen order. Partition keys come last.
+func (t *table) index() {
+	seed := maphash.MakeSeed()
+	byPointer, byHash := map[*arrow.Schema]int{}, map[uint64][]int{}
+	t.byName = map[string][]int{}
+	for i := range t.members {
+		schema := t.members[i].Schema()
+		s, ok := byPointer[schema]
+		if !ok {
+			s = t.shapeOf(schema, byHash, hashSchema(seed, schema))
+			byPointer[schema] = s
+		}
+		t.members[i].shape = s
+		t.shapes[s].members = append(t.shapes[s].members, i)
+	}
+	for _, m := range t.members {
+		for _, p := range m.partitions {
+			t.column(p.key, 0).partitioned = true
+		}
+	}
+}
+
+func (t *table) shapeOf(schema *arrow.Schema, byHash map[uint64][]int, hash uint64) int {
+	for _, s := range byHash[hash] {
+		if sameFields(schema, t.shapes[s].schema) {
+			return s
+		}
+	}
+	s := len(t.shapes)
+	t.shapes, byHash[hash] = append(t.shapes, &shape{schema: schema}), append(byHash[hash], s)
+	repeats := make(map[string]int, schema.NumFields())
+	for i := range schema.NumFields() {
+		name := schema.Field(i).Name
+		c := t.column(name, repeats[name])
+		c.stored = append(c.stored, place{s, i})
+		repeats[name]++
+	}
+	return s
+}
+
+// column returns the nth column of a name, adding it if it is the next.
+func (t *table) column(name string, nth int) *column {
+	if nth == len(t.byName[name]) {
+		t.byName[name] = append(t.byName[name], len(t.columns))
+		t.columns = append(t.columns, column{name: name})
+	}
+	return &t.columns[t.byName[name][nth]]
+}
+
+func hashSchema(seed maphash.Seed, schema *arrow.Schema) uint64 {
+	var h maphash.Hash
+	h.SetSeed(seed)
+	for i := range schema.NumFields() {
+		field := schema.Field(i)
+		h.WriteString(field.Name)
+		h.WriteString(field.Type.String())
+		maphash.WriteComparable(&h, field.Nullable)
+	}
+	return h.Sum64()
+}
+
+func sameFields(a, b *arrow.Schema) bool {
+	if a.NumFields() != b.NumFields() {
+		return false
+	}
+	for i := range a.NumFields() {
+		x, y := a.Field(i), b.Field(i)
+		if x.Name != y.Name || x.Nullable != y.Nullable || !arrow.TypeEqual(x.Type, y.Type) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,231 @@
+package table
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/millrace-io/millrace/internal/conform"
+	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/internal/pool"
+	"github.com/millrace-io/millrace/partition"
+	"github.com/millrace-io/millrace/source"
+)
+
+// A view is some columns of a table, as a source.
+type view struct {
+	table      *table
+	schema     *arrow.Schema
+	outputs    []*output
+	bindings   []binding // for each shape
+	layout     source.Layout
+	firstGroup []int // for each member
+	close      func() error
+}
+
+// A binding says where a shape keeps the view's columns.
+type binding struct {
+	fields  []int  // to read
+	outputs []int  // for each field, ascending
+	exact   []bool // for each field: it is delivered as it is read
+	growth  int64  // bytes a row that delivering adds
+}
+
+func (t *table) view(ctx context.Context, columns []int) (*view, error) {
+	v := &view{table: t, bindings: make([]binding, len(t.shapes)), close: func() error { return nil }}
+	fields := make([]arrow.Field, len(columns))
+	var width int64
+	for i, c := range columns {
+		out, err := t.resolve(ctx, &t.columns[c])
+		if err != nil {
+			return nil, err
+		}
+		v.outputs, fields[i], width = append(v.outputs, out), out.Field, width+out.width
+		for _, p := range t.columns[c].stored {
+			stored, b := t.shapes[p.shape].schema.Field(p.field).Type, &v.bindings[p.shape]
+			b.fields, b.outputs = append(b.fields, p.field), append(b.outputs, i)
+			b.exact = append(b.exact, out.dictionary == nil && arrow.TypeEqual(stored, out.Type))
+			b.growth -= min(out.width, widthOf(stored))
+		}
+	}
+	for i := range v.bindings {
+		v.bindings[i].growth += width
+	}
+	metadata := t.shapes[0].schema.Metadata()
+	v.schema = arrow.NewSchema(fields, &metadata)
+	return v, v.lay(ctx)
+}
+
+// lay makes the layout.
+func (v *view) lay(ctx context.Context) error {
+	t := v.table
+	groups := make([][]source.Group, len(t.members))
+	v.layout = source.Layout{Files: make([]source.File, len(t.members)), Settings: t.settings, Readers: t.readers}
+	err := t.each(ctx, 0, len(t.members), func(ctx context.Context, i int) (err error) {
+		m := &t.members[i]
+		v.layout.Files[i] = source.File{Name: m.name, Digest: m.digest()}
+		groups[i], err = m.Groups(ctx, v.bindings[m.shape].fields)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for i, m := range t.members {
+		v.firstGroup = append(v.firstGroup, len(v.layout.Groups))
+		var first int64
+		for _, group := range groups[i] {
+			group.File, group.First = i, first
+			group.Bytes += group.Rows * v.bindings[m.shape].growth
+			v.layout.Groups = append(v.layout.Groups, group)
+			first += group.Rows
+		}
+	}
+	return nil
+}
+
+func (v *view) Schema() *arrow.Schema { return v.schema }
+func (v *view) Layout() source.Layout { return v.layout }
+func (v *view) Close() error          { return v.close() }
+
+func (v *view) Project(ctx context.Context, names []string) (source.Source, error) {
+	columns, err := v.table.choose(names)
+	if err != nil {
+		return nil, err
+	}
+	projected, err := v.table.view(ctx, columns)
+	if err != nil {
+		return nil, err
+	}
+	return projected, nil
+}
+
+func (v *view) TableColumns() []string {
+	names := make([]string, len(v.table.columns))
+	for i, c := range v.table.columns {
+		names[i] = c.name
+	}
+	return names
+}
+
+// locate returns the member that holds a group, and the group's number within it.
+func (v *view) locate(group int) (member, within int, err error) {
+	if group < 0 || group >= len(v.layout.Groups) {
+		return 0, 0, fmt.Errorf("no group %d among %d", group, len(v.layout.Groups))
+	}
+	member = v.layout.Groups[group].File
+	return member, group - v.firstGroup[member], nil
+}
+
+func (v *view) Read(ctx context.Context, req source.Request) (source.Result, error) {
+	member, within, err := v.locate(req.Group)
+	if err != nil {
+		return source.Result{}, err
+	}
+	rows, end := v.layout.Groups[req.Group].Rows, int64(0)
+	for _, r := range req.Ranges {
+		if r.Lo < end || r.Len() <= 0 || r.Hi > rows {
+			return source.Result{}, fmt.Errorf("rows %v are out of order, or outside a group of %d", r, rows)
+		}
+		end = r.Hi
+	}
+	if err := ctx.Err(); err != nil || len(req.Ranges) == 0 {
+		return source.Result{}, err
+	}
+	m := &v.table.members[member]
+	req.Group = within
+	stored, err := m.Read(ctx, v.bindings[m.shape].fields, req)
+	if err != nil {
+		return source.Result{}, err
+	}
+	defer stored.Release()
+	made := source.Result{Records: make([]arrow.RecordBatch, 0, len(stored.Records)), Fetched: stored.Fetched}
+	defer func() { made.Release() }() // unless it is handed over
+	missing := partition.Rows(req.Ranges)
+	for _, record := range stored.Records {
+		delivered, err := v.deliver(req.Mem, member, record)
+		if err != nil {
+			return source.Result{}, err
+		}
+		made.Records, missing = append(made.Records, delivered), missing-record.NumRows()
+	}
+	if missing != 0 {
+		return source.Result{}, fmt.Errorf("%d rows were read in place of %d: the file is damaged",
+			partition.Rows(req.Ranges)-missing, partition.Rows(req.Ranges))
+	}
+	result := made
+	made.Records = nil
+	return result, nil
+}
+
+// deliver gives a member's record the view's schema.
+func (v *view) deliver(mem memory.Allocator, member int, record arrow.RecordBatch) (arrow.RecordBatch, error) {
+	b := &v.bindings[v.table.members[member].shape]
+	columns := make([]arrow.Array, len(v.outputs))
+	var made []arrow.Array
+	defer func() {
+		for _, column := range made {
+			column.Release()
+		}
+	}()
+	next := 0
+	for i, out := range v.outputs {
+		var stored arrow.Array
+		if next < len(b.outputs) && b.outputs[next] == i {
+			stored = record.Column(next)
+			if next++; b.exact[next-1] {
+				columns[i] = stored
+				continue
+			}
+		}
+		data, err := v.conform(mem, member, out, stored, int(record.NumRows()))
+		if err != nil {
+			return nil, fmt.Errorf("column %q: %w", out.Name, err)
+		}
+		columns[i] = array.MakeFromData(data)
+		made = append(made, columns[i])
+		data.Release()
+	}
+	return array.NewRecordBatch(v.schema, columns, record.NumRows()), nil
+}
+
+// conform makes one column from what a member stores of it, which may be nothing.
+func (v *view) conform(mem memory.Allocator, member int, out *output, stored arrow.Array, rows int) (arrow.ArrayData, error) {
+	if stored == nil {
+		if constant := v.constant(member, out); constant != nil {
+			zeros := mem.Allocate(rows * 8)
+			defer mem.Free(zeros)
+			clear(zeros)
+			return gather.Rows(mem, []arrow.ArrayData{constant.Data()}, pool.Cast[gather.Row](zeros))
+		}
+	}
+	switch absent := stored == nil || out.blank[member]; {
+	case absent && out.dictionary != nil:
+		return out.dictionary.Nulls(mem, rows), nil
+	case absent:
+		return conform.Nulls(mem, out.Type, rows), nil
+	case out.dictionary != nil:
+		return out.dictionary.Encode(mem, stored.Data())
+	}
+	return conform.Cast(mem, stored.Data(), out.Type)
+}
+
+// constant returns the one value that a member's path gives a column, or nil.
+func (v *view) constant(member int, out *output) arrow.Array {
+	if value, ok := v.table.members[member].partition(out.Name); ok {
+		return out.constants[value]
+	}
+	return nil
+}
+
+// field returns where a shape stores an output.
+func (b *binding) field(output int) (field int, stored bool) {
+	i, stored := slices.BinarySearch(b.outputs, output)
+	if stored {
+		field = b.fields[i]
+	}
+	return field, stored
+}

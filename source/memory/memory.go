@@ -1,0 +1,123 @@
+// Package memory streams records that are already in memory.
+package memory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/zeebo/xxh3"
+
+	"github.com/millrace-io/millrace/internal/table"
+	"github.com/millrace-io/millrace/source"
+)
+
+// New returns a source with a group for each record. The records must have the same columns, though their
+// dictionaries may differ. The source retains them until it is closed, and reads are slices of them.
+//
+// It reads every value once, for the digest by which a checkpoint knows the data.
+func New(records ...arrow.RecordBatch) (source.Source, error) {
+	if len(records) == 0 {
+		return nil, errors.New("no records; give at least one, which may have no rows")
+	}
+	p := &part{records: slices.Clone(records), bytes: make([][]int64, len(records))}
+	d := digester{hash: xxh3.New(), dictionaries: map[arrow.ArrayData]uint64{}}
+	for i, record := range records {
+		if record == nil {
+			return nil, fmt.Errorf("record %d is nil; leave it out", i)
+		}
+		if err := sameColumns(records[0].Schema(), record.Schema()); err != nil {
+			return nil, fmt.Errorf("record %d %w in record 0; give every record the same schema", i, err)
+		}
+		d.number(record.NumRows())
+		for c, column := range record.Columns() {
+			d.bytes = 0
+			_, _ = d.hash.WriteString(record.ColumnName(c) + column.DataType().String()) // a hash never fails
+			d.rows(column.Data(), 0, int(record.NumRows()))
+			p.bytes[i] = append(p.bytes[i], d.bytes)
+		}
+	}
+	p.digest = d.hash.Sum64()
+	for _, record := range records {
+		record.Retain()
+	}
+	return table.Of(context.Background(), "memory", p)
+}
+
+func sameColumns(first, other *arrow.Schema) error {
+	if first.NumFields() != other.NumFields() {
+		return fmt.Errorf("has %d columns, but there are %d", other.NumFields(), first.NumFields())
+	}
+	for i := range first.NumFields() {
+		a, b := first.Field(i), other.Field(i)
+		if a.Name != b.Name || !arrow.TypeEqual(a.Type, b.Type) {
+			return fmt.Errorf("has %q of type %s, but that column is %q of type %s", b.Name, b.Type, a.Name, a.Type)
+		}
+		if b.Nullable && !a.Nullable {
+			return fmt.Errorf("has a nullable %q, but it is not nullable", b.Name)
+		}
+	}
+	return nil
+}
+
+type part struct {
+	records []arrow.RecordBatch
+	bytes   [][]int64 // for each record and column
+	digest  uint64
+}
+
+func (p *part) Schema() *arrow.Schema { return p.records[0].Schema() }
+func (p *part) Digest() uint64        { return p.digest }
+
+func (p *part) Groups(_ context.Context, columns []int) ([]source.Group, error) {
+	groups := make([]source.Group, len(p.records))
+	for i, record := range p.records {
+		groups[i] = source.Group{Rows: record.NumRows(), Bytes: p.size(i, columns), Stored: p.size(i, columns)}
+	}
+	return groups, nil
+}
+
+func (p *part) size(record int, columns []int) (bytes int64) {
+	for _, c := range columns {
+		bytes += p.bytes[record][c]
+	}
+	return bytes
+}
+
+func (p *part) Read(_ context.Context, columns []int, req source.Request) (source.Result, error) {
+	record := p.records[req.Group]
+	fields, arrays := make([]arrow.Field, len(columns)), make([]arrow.Array, len(columns))
+	for i, c := range columns {
+		fields[i], arrays[i] = record.Schema().Field(c), record.Column(c)
+	}
+	chosen := array.NewRecordBatch(arrow.NewSchema(fields, nil), arrays, record.NumRows())
+	defer chosen.Release()
+	var result source.Result
+	var rows int64
+	for _, r := range req.Ranges {
+		result.Records, rows = append(result.Records, chosen.NewSlice(r.Lo, r.Hi)), rows+r.Len()
+	}
+	result.Fetched = int64(float64(p.size(req.Group, columns)) * (float64(rows) / float64(record.NumRows())))
+	return result, nil
+}
+
+func (p *part) Dictionaries(_ context.Context, column int) ([]arrow.Array, error) {
+	var dictionaries []arrow.Array
+	var last arrow.ArrayData
+	for _, record := range p.records {
+		if values, _ := record.Column(column).Data().Dictionary().(*array.Data); values != nil && values != last {
+			dictionaries, last = append(dictionaries, array.MakeFromData(values)), values
+		}
+	}
+	return dictionaries, nil
+}
+
+func (p *part) Close() error {
+	for _, record := range p.records {
+		record.Release()
+	}
+	return nil
+}
