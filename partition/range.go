@@ -41,15 +41,20 @@ func Append(ranges []Range, r Range) []Range {
 	return append(ranges, r)
 }
 
-// Cut returns the part of ranges at the given positions, counting rows through the ranges in their order.
-func Cut(ranges []Range, positions Range) []Range {
-	var part []Range
+// Cut returns the parts of ranges at the given ascending positions, counting rows through the ranges in their order.
+func Cut(ranges []Range, positions ...Range) []Range {
+	var parts []Range
 	var at int64
-	for _, r := range ranges {
-		if common := positions.Intersect(Range{at, at + r.Len()}); common.Len() > 0 {
-			part = append(part, common.Shift(r.Lo-at))
+	for len(ranges) > 0 && len(positions) > 0 {
+		whole := Range{at, at + ranges[0].Len()}
+		if common := positions[0].Intersect(whole); common.Len() > 0 {
+			parts = append(parts, common.Shift(ranges[0].Lo-at))
 		}
-		at += r.Len()
+		if positions[0].Hi <= whole.Hi {
+			positions = positions[1:]
+		} else {
+			ranges, at = ranges[1:], whole.Hi
+		}
 	}
-	return part
+	return parts
 }

@@ -1,0 +1,116 @@
+package partition
+
+import (
+	"fmt"
+	"slices"
+)
+
+// A Tail says what to do when the rows do not fill every rank's last batch.
+type Tail string
+
+// The tail policies. The empty one means Even.
+const (
+	// Even gives all ranks the same steps with no row lost or repeated: a short rank evens out its last two batches.
+	Even Tail = "even"
+	// Drop delivers full batches only, and leaves out the rows that remain.
+	Drop Tail = "drop"
+	// Pad delivers full batches only, and fills the last with repeated rows.
+	Pad Tail = "pad"
+	// Uneven lets ranks differ by a step.
+	Uneven Tail = "uneven"
+)
+
+// Valid reports whether t is a tail policy.
+func (t Tail) Valid() bool { return slices.Contains([]Tail{"", Even, Drop, Pad, Uneven}, t) }
+
+// A Leg is a stretch of an epoch on one world size.
+type Leg struct {
+	WorldSize int   `json:"world_size"`
+	Tail      Tail  `json:"tail"`
+	Steps     int64 `json:"steps"` // taken so far
+}
+
+// A Share is what one rank delivers of an epoch.
+type Share struct {
+	// Rows is the number of rows that it delivers for the first time, and Padding the number that it repeats.
+	Rows, Padding int64
+	// Steps is its number of batches, and MostSteps that of the rank with the most.
+	Steps, MostSteps int64
+
+	batchSize  int64
+	rank       int
+	total      int64   // rows in the epoch
+	firstWorld int     // the world size that the epoch began on, which fixed its windows
+	positions  []Range // ascending
+}
+
+// NewShare returns a rank's share of an epoch of so many rows. The last of legs is the present one, whose Steps is
+// ignored. Any before it are the epoch's history: what they delivered is taken out, and the rest is shared again.
+func NewShare(rows, batchSize int64, rank int, legs ...Leg) (Share, error) {
+	now, remaining := legs[len(legs)-1], Append(nil, Range{0, rows})
+	if rows < 0 || batchSize < 1 || rank < 0 || rank >= now.WorldSize {
+		return Share{}, fmt.Errorf("no share for rank %d of %d with %d rows in batches of %d", rank, now.WorldSize, rows, batchSize)
+	}
+	for _, leg := range legs[:len(legs)-1] {
+		var left []Range
+		for rank, n := 0, Rows(remaining); rank < leg.WorldSize; rank++ {
+			share, err := schedule(n, batchSize, rank, leg)
+			if err != nil {
+				return Share{}, err
+			}
+			part := split(n, rank, leg.WorldSize)
+			part.Lo += min(share.Before(leg.Steps), share.Rows)
+			left = Append(left, part)
+		}
+		remaining = Cut(remaining, left...)
+	}
+	n := Rows(remaining)
+	share, err := schedule(n, batchSize, rank, now)
+	first := split(n, rank, now.WorldSize).Lo
+	share.total, share.firstWorld, share.positions = rows, legs[0].WorldSize, Cut(remaining, Range{first, first + share.Rows})
+	return share, err
+}
+
+// split returns one of world parts of n rows that differ by at most one row, the longer ones first.
+func split(n int64, rank, world int) Range {
+	start := func(rank int64) int64 { return rank*(n/int64(world)) + min(rank, n%int64(world)) }
+	return Range{start(int64(rank)), start(int64(rank) + 1)}
+}
+
+// schedule applies the tail policy to a rank's part of n rows.
+func schedule(n, batchSize int64, rank int, leg Leg) (Share, error) {
+	world := int64(leg.WorldSize)
+	s := Share{Rows: split(n, rank, leg.WorldSize).Len(), MostSteps: ceilDiv(ceilDiv(n, world), batchSize), batchSize: batchSize, rank: rank}
+	s.Steps = s.MostSteps
+	switch leg.Tail {
+	case Drop:
+		s.Steps, s.MostSteps = n/world/batchSize, n/world/batchSize
+		s.Rows = s.Steps * batchSize
+	case Pad:
+		s.Padding = s.Steps*batchSize - s.Rows
+	case Uneven:
+		s.Steps = ceilDiv(s.Rows, batchSize)
+	case Even, "":
+		if n/world < s.Steps {
+			return s, fmt.Errorf("%d rows cannot give %d ranks equal steps in batches of %d with none lost or repeated; set the tail to pad, drop or uneven", n, world, batchSize)
+		}
+	default:
+		return s, fmt.Errorf("the tail is %q; use even, drop, pad or uneven", leg.Tail)
+	}
+	return s, nil
+}
+
+// Before returns the number of rows, padding included, that come before a step.
+func (s Share) Before(step int64) int64 {
+	all := s.Rows + s.Padding
+	switch {
+	case step >= s.Steps:
+		return all
+	case step*s.batchSize == all: // the last step would be empty, so it takes half of the one before
+		return all - s.batchSize/2
+	}
+	return step * s.batchSize
+}
+
+// BatchAt returns the number of rows in the step that starts after so many rows.
+func (s Share) BatchAt(row int64) int64 { return s.Before(ceilDiv(row, s.batchSize)+1) - row }

@@ -1,0 +1,52 @@
+package partition
+
+import (
+	"context"
+	"iter"
+	"math"
+
+	"github.com/millrace-io/millrace/stage"
+)
+
+// An Epoch is one epoch's chunks on their way through the planning stages.
+type Epoch struct {
+	Number int
+	Chunks Chunks
+	// Order yields the chunks. A stage of your own may replace it with any order of the same rows.
+	Order iter.Seq[Range]
+}
+
+// ChunkStage starts a pipeline with the epochs from first up to end, each [Chunk]ed and in stored order.
+func ChunkStage(p *stage.Pipeline, groups []int64, size int64, first, end int) *stage.Stream[Epoch] {
+	return stage.Generate(p, stage.Config{Name: "chunk"}, func(_ context.Context, emit func(Epoch) bool) error {
+		chunks := Chunk(groups, size)
+		for number := first; number < end; number++ {
+			if !emit(Epoch{number, chunks, chunks.All()}) {
+				break
+			}
+		}
+		return nil
+	})
+}
+
+// ShuffleStage [Shuffle]s each epoch. The order is lazy, so its cost shows in the stage that walks it.
+func ShuffleStage(in *stage.Stream[Epoch], seed int64) *stage.Stream[Epoch] {
+	return stage.Each(in, stage.Config{Name: "shuffle"}, func(epoch Epoch, emit func(Epoch) bool) error {
+		epoch.Order = Shuffle(epoch.Chunks, seed, epoch.Number)
+		emit(epoch)
+		return nil
+	})
+}
+
+// PartitionStage [Partition]s each epoch. Share gives the rank's share of it, and the row of that to start from.
+func PartitionStage(in *stage.Stream[Epoch], mixing Mixing, share func(epoch int) (Share, int64)) *stage.Stream[Piece] { //nolint:revive // named as its two siblings are
+	return stage.Each(in, stage.Config{Name: "partition", Depth: 1}, func(epoch Epoch, emit func(Piece) bool) error {
+		mine, start := share(epoch.Number)
+		for piece := range Partition(epoch.Order, mine, mixing, epoch.Number) {
+			if piece = piece.Slice(Range{start, math.MaxInt64}); piece.Positions.Len() > 0 && !emit(piece) {
+				break
+			}
+		}
+		return nil
+	})
+}

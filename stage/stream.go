@@ -1,0 +1,146 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+)
+
+// A Stream is the bounded channel that leaves a stage. It has one reader: the next stage, or a caller of Next.
+type Stream[T any] struct {
+	pipeline *Pipeline
+	meter    *meter
+	slots    chan slot[T]
+	head     chan result[T] // taken from slots, but not yet filled
+	err      error
+}
+
+// A slot is a place in a stream. A pool reserves it before the work starts, and fills it through later.
+type slot[T any] struct {
+	result[T]
+	later chan result[T]
+}
+
+type result[T any] struct {
+	value T
+	err   error
+}
+
+func newStream[T any](p *Pipeline, config Config) *Stream[T] {
+	s := &Stream[T]{pipeline: p, meter: p.meters.start(config), slots: make(chan slot[T], config.Depth)}
+	p.drains = append(p.drains, s.drain)
+	return s
+}
+
+// Next waits for the next item, which the caller then owns. It returns io.EOF at the end. After that or any error of
+// the pipeline it returns the same again; after ctx ends, it may be called with another. It must not overlap Close.
+func (s *Stream[T]) Next(ctx context.Context) (T, error) { return s.NextOr(ctx, func() {}) }
+
+// All yields the items, which the caller then owns, and the error that ends them, if any.
+func (s *Stream[T]) All(ctx context.Context) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for {
+			item, err := s.Next(ctx)
+			if errors.Is(err, io.EOF) || !yield(item, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// NextOr is Next, but first calls waiting, once or twice, if the item is not there yet.
+func (s *Stream[T]) NextOr(ctx context.Context, waiting func()) (none T, err error) {
+	if s.err == nil && s.pipeline.ctx.Err() != nil {
+		s.err = context.Cause(s.pipeline.ctx)
+	}
+	if s.err != nil {
+		return none, s.err
+	}
+	if ctx.Err() != nil {
+		return none, context.Cause(ctx)
+	}
+	next := slot[T]{later: s.head}
+	if s.head == nil {
+		if next, err = receive(ctx, s.slots, waiting); errors.Is(err, io.EOF) {
+			if s.err = context.Cause(s.pipeline.ctx); s.err == nil {
+				s.err = io.EOF
+			}
+			return none, s.err
+		} else if err != nil {
+			return none, err
+		}
+	}
+	if s.head = next.later; s.head != nil {
+		if next.result, err = receive(ctx, s.head, waiting); err != nil {
+			return none, err
+		}
+		s.head = nil
+	}
+	if s.err = next.err; s.err == nil {
+		s.meter.queued.Add(-1)
+	}
+	return next.value, s.err
+}
+
+func receive[T any](ctx context.Context, from <-chan T, waiting func()) (value T, err error) {
+	var open bool
+	select {
+	case value, open = <-from:
+	default:
+		waiting()
+		select {
+		case value, open = <-from:
+		case <-ctx.Done():
+			return value, context.Cause(ctx)
+		}
+	}
+	if !open {
+		return value, io.EOF
+	}
+	return value, nil
+}
+
+// send reports whether the slot was queued before the pipeline stopped.
+func (s *Stream[T]) send(next slot[T], waiting func()) bool {
+	if s.pipeline.ctx.Err() != nil {
+		return false
+	}
+	select {
+	case s.slots <- next:
+		return true
+	default:
+	}
+	waiting()
+	select {
+	case s.slots <- next:
+		return true
+	case <-s.pipeline.ctx.Done():
+		return false
+	}
+}
+
+// drain releases what was never taken. The stage has ended, so slots is closed and each of them is filled.
+func (s *Stream[T]) drain() {
+	discard := func(next slot[T]) {
+		if next.later != nil {
+			next.result = <-next.later
+		}
+		if next.err == nil {
+			release(next.value)
+		}
+	}
+	if s.head != nil {
+		discard(slot[T]{later: s.head})
+	}
+	for next := range s.slots {
+		discard(next)
+	}
+	s.pipeline.meters.finish(s.meter)
+}
+
+func release[T any](item T) {
+	if r, ok := any(item).(interface{ Release() }); ok {
+		r.Release()
+	}
+}
