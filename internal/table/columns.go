@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/millrace-io/millrace/internal/conform"
+	"github.com/millrace-io/millrace/internal/gather"
 	"github.com/millrace-io/millrace/partition"
 	"github.com/millrace-io/millrace/source"
 )
@@ -91,7 +92,7 @@ func (t *table) resolve(ctx context.Context, c *column) (*output, error) {
 			return nil, err
 		}
 	}
-	out.width = widthOf(conform.Plain(out.Type))
+	out.width = gather.FixedSize(conform.Plain(out.Type))
 	if dictionary, ok := out.Type.(*arrow.DictionaryType); ok {
 		if err := t.resolveDictionary(ctx, c, out, dictionary); err != nil {
 			return nil, err
@@ -227,28 +228,7 @@ func (t *table) resolveDictionary(ctx context.Context, c *column, out *output, d
 	}
 	if dictionary != nil {
 		out.dictionary, out.Type = dictionary, dictionary.Finish()
-		out.width = widthOf(out.Type)
+		out.width = gather.FixedSize(out.Type)
 	}
 	return nil
-}
-
-// widthOf returns the least bytes that a row of a type takes.
-func widthOf(t arrow.DataType) int64 {
-	switch t := t.(type) {
-	case arrow.ExtensionType:
-		return widthOf(t.StorageType())
-	case arrow.FixedWidthDataType:
-		return int64(t.BitWidth() / 8)
-	case *arrow.FixedSizeListType:
-		return int64(t.Len()) * widthOf(t.Elem())
-	case *arrow.StructType:
-		var sum int64
-		for _, field := range t.Fields() {
-			sum += widthOf(field.Type)
-		}
-		return sum
-	case *arrow.NullType:
-		return 0
-	}
-	return 4
 }

@@ -49,7 +49,7 @@ func (t *table) view(ctx context.Context, columns []int) (*view, error) {
 			stored, b := t.shapes[p.shape].schema.Field(p.field).Type, &v.bindings[p.shape]
 			b.fields, b.outputs = append(b.fields, p.field), append(b.outputs, i)
 			b.exact = append(b.exact, out.dictionary == nil && arrow.TypeEqual(stored, out.Type))
-			b.growth -= min(out.width, widthOf(stored))
+			b.growth -= min(out.width, gather.FixedSize(stored))
 		}
 	}
 	for i := range v.bindings {

@@ -41,9 +41,9 @@ func (d *digester) rows(data arrow.ArrayData, lo, hi int) {
 	}
 	lo, hi = lo+data.Offset(), hi+data.Offset()
 	start := lo
-	if valid := data.Buffers()[0]; valid != nil && valid.Len() > 0 && data.NullN() != 0 {
+	if valid := bytesOf(data, 0); len(valid) > 0 && data.NullN() != 0 {
 		for i := lo; i < hi; i++ {
-			if bitutil.BitIsNotSet(valid.Bytes(), i) {
+			if bitutil.BitIsNotSet(valid, i) {
 				d.values(data, t, start, i)
 				d.number(int64(i - lo))
 				if fixed, ok := t.(arrow.FixedWidthDataType); ok {
@@ -61,34 +61,28 @@ func (d *digester) values(data arrow.ArrayData, t arrow.DataType, lo, hi int) {
 	if lo == hi {
 		return
 	}
-	buffer := func(i int) []byte {
-		if b := data.Buffers()[i]; b != nil {
-			return b.Bytes()
-		}
-		return nil
-	}
 	switch t := t.(type) {
 	case *arrow.BooleanType:
 		for i := lo; i < hi; i++ {
-			_, _ = d.hash.Write(append(d.scratch[:0], buffer(1)[i/8]>>(i%8)&1))
+			_, _ = d.hash.Write(append(d.scratch[:0], bytesOf(data, 1)[i/8]>>(i%8)&1))
 		}
 		d.bytes += int64(hi-lo+7) / 8
 	case *arrow.DictionaryType:
-		d.write(buffer(1)[lo*t.Bytes() : hi*t.Bytes()])
+		d.write(bytesOf(data, 1)[lo*t.Bytes() : hi*t.Bytes()])
 		d.number(int64(d.dictionary(data.Dictionary())))
 	case arrow.FixedWidthDataType:
-		d.write(buffer(1)[lo*t.Bytes() : hi*t.Bytes()])
+		d.write(bytesOf(data, 1)[lo*t.Bytes() : hi*t.Bytes()])
 	case *arrow.StringType, *arrow.BinaryType:
-		lo, hi = lengths(d, pool.Cast[int32](buffer(1))[lo:hi+1], 4)
-		d.write(buffer(2)[lo:hi])
+		lo, hi = lengths(d, pool.Cast[int32](bytesOf(data, 1))[lo:hi+1], 4)
+		d.write(bytesOf(data, 2)[lo:hi])
 	case *arrow.LargeStringType, *arrow.LargeBinaryType:
-		lo, hi = lengths(d, pool.Cast[int64](buffer(1))[lo:hi+1], 8)
-		d.write(buffer(2)[lo:hi])
+		lo, hi = lengths(d, pool.Cast[int64](bytesOf(data, 1))[lo:hi+1], 8)
+		d.write(bytesOf(data, 2)[lo:hi])
 	case *arrow.ListType, *arrow.MapType:
-		lo, hi = lengths(d, pool.Cast[int32](buffer(1))[lo:hi+1], 4)
+		lo, hi = lengths(d, pool.Cast[int32](bytesOf(data, 1))[lo:hi+1], 4)
 		d.rows(data.Children()[0], lo, hi)
 	case *arrow.LargeListType:
-		lo, hi = lengths(d, pool.Cast[int64](buffer(1))[lo:hi+1], 8)
+		lo, hi = lengths(d, pool.Cast[int64](bytesOf(data, 1))[lo:hi+1], 8)
 		d.rows(data.Children()[0], lo, hi)
 	case *arrow.FixedSizeListType:
 		d.rows(data.Children()[0], lo*int(t.Len()), hi*int(t.Len()))
@@ -127,4 +121,11 @@ func (d *digester) dictionary(values arrow.ArrayData) uint64 {
 		d.dictionaries[values] = sum
 	}
 	return sum
+}
+
+func bytesOf(data arrow.ArrayData, buffer int) []byte {
+	if buffers := data.Buffers(); buffer < len(buffers) && buffers[buffer] != nil {
+		return buffers[buffer].Bytes()
+	}
+	return nil
 }

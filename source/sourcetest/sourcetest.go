@@ -1,0 +1,336 @@
+// Package sourcetest checks that a [source.Source] keeps its contract. Every source in Millrace passes it.
+//
+//	func TestMySource(t *testing.T) {
+//		sourcetest.Run(t, func(t *testing.T) source.Source { return openMySource(t) })
+//	}
+//
+// The suite checks a source against itself, so also compare [ReadAll] with the rows that you expect, using [Equal].
+// It reads the table many times: a few thousand rows, in several groups and pages, are enough.
+package sourcetest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/millrace-io/millrace/partition"
+	"github.com/millrace-io/millrace/source"
+)
+
+// Run runs the suite as subtests. Each call of open must give a new source of the same table, which Run closes.
+func Run(t *testing.T, open func(t *testing.T) source.Source) {
+	t.Helper()
+	s := &suite{open: open, src: open(t)}
+	defer closeSource(t, s.src)
+	if !t.Run("Layout", s.layout) {
+		return
+	}
+	s.whole = ReadAll(t, s.src)
+	s.rows = hashRows(s.whole)
+	var first int64
+	for g, group := range s.src.Layout().Groups {
+		if s.firsts = append(s.firsts, first); group.Rows > 0 {
+			s.groups = append(s.groups, g)
+		}
+		first += group.Rows
+	}
+	t.Run("Dictionaries", func(t *testing.T) { checkDictionaries(t, s.whole) })
+	t.Run("Reopen", s.reopen)
+	if len(s.rows) == 0 {
+		return
+	}
+	t.Run("Ranges", s.ranges)
+	t.Run("Concurrent", s.concurrent)
+	t.Run("Cancel", s.cancel)
+	t.Run("Project", s.project)
+}
+
+// ReadAll returns every row of a source, and checks the shape of what it reads. The records are released when the
+// test ends, which fails if that leaves a buffer unfreed.
+func ReadAll(t testing.TB, src source.Source) []arrow.RecordBatch {
+	t.Helper()
+	mem := allocator(t)
+	var records []arrow.RecordBatch
+	t.Cleanup(func() { source.Result{Records: records}.Release() })
+	for g, group := range src.Layout().Groups {
+		if group.Rows == 0 {
+			continue
+		}
+		result, err := read(t.Context(), src, source.Request{Group: g, Ranges: []partition.Range{{Hi: group.Rows}}, Mem: mem})
+		if err != nil {
+			t.Fatal(err)
+		}
+		records = append(records, result.Records...)
+	}
+	return records
+}
+
+type suite struct {
+	open   func(t *testing.T) source.Source
+	src    source.Source
+	whole  []arrow.RecordBatch
+	rows   []uint64 // a hash of each row
+	firsts []int64  // each group's first row
+	groups []int    // those with rows
+}
+
+// A scribbler spoils what is freed, so that a value that points into a freed buffer is seen to be wrong.
+type scribbler struct{ memory.Allocator }
+
+func (s scribbler) Free(b []byte) { memory.Set(b, 0xA5) }
+
+// allocator returns one that must be empty when the test ends.
+func allocator(t testing.TB) memory.Allocator {
+	mem := memory.NewCheckedAllocator(scribbler{memory.NewGoAllocator()})
+	t.Cleanup(func() { mem.AssertSize(t, 0) })
+	return mem
+}
+
+func closeSource(t testing.TB, src source.Source) {
+	t.Helper()
+	if err := src.Close(); err != nil {
+		t.Errorf("Close: %v", err)
+	}
+}
+
+// read reads, and checks the result's shape.
+func read(ctx context.Context, src source.Source, req source.Request) (source.Result, error) {
+	ranges := slices.Clone(req.Ranges)
+	result, err := src.Read(ctx, req)
+	var rows int64
+	for _, record := range result.Records {
+		if rows += record.NumRows(); err == nil && !record.Schema().Equal(src.Schema()) {
+			err = fmt.Errorf("a record has %v, but the source has %v", record.Schema(), src.Schema())
+		}
+		if err == nil {
+			err = array.ValidateRecord(record)
+		}
+	}
+	switch {
+	case err != nil:
+	case rows != partition.Rows(ranges):
+		err = fmt.Errorf("got %d rows, want %d", rows, partition.Rows(ranges))
+	case result.Fetched < 0:
+		err = fmt.Errorf("fetched %d bytes", result.Fetched)
+	case !slices.Equal(ranges, req.Ranges):
+		err = errors.New("the request's ranges were modified")
+	}
+	if err != nil {
+		result.Release()
+		return source.Result{}, fmt.Errorf("reading %v of group %d: %w", ranges, req.Group, err)
+	}
+	return result, nil
+}
+
+func (s *suite) layout(t *testing.T) {
+	layout := s.src.Layout()
+	if layout.Readers < 0 {
+		t.Errorf("Readers is %d", layout.Readers)
+	}
+	var last source.Group
+	for g, group := range layout.Groups {
+		switch {
+		case group.File < last.File || group.File >= len(layout.Files):
+			t.Errorf("group %d is in file %d of %d, after one in file %d", g, group.File, len(layout.Files), last.File)
+		case min(group.First, group.Rows, group.Bytes, group.Stored, group.Overhead) < 0:
+			t.Errorf("group %d has a negative number: %+v", g, group)
+		case group.File == last.File && group.First < last.First+last.Rows:
+			t.Errorf("group %d starts at row %d of its file, within the group before", g, group.First)
+		}
+		last = group
+	}
+}
+
+// checkDictionaries checks that each dictionary, at any depth, is the same in all records.
+func checkDictionaries(t *testing.T, records []arrow.RecordBatch) {
+	var check func(name string, first, other arrow.ArrayData)
+	check = func(name string, first, other arrow.ArrayData) {
+		if first.DataType().ID() == arrow.DICTIONARY && first.Dictionary() != other.Dictionary() {
+			a, b := array.MakeFromData(first.Dictionary()), array.MakeFromData(other.Dictionary())
+			defer a.Release()
+			defer b.Release()
+			same := a.Len() == b.Len()
+			for i := 0; same && i < a.Len(); i++ {
+				same = slices.Equal(appendValue(nil, a, i), appendValue(nil, b, i))
+			}
+			if !same {
+				t.Fatalf("column %q has two dictionaries: %.200s and %.200s", name, a, b)
+			}
+		}
+		for i, child := range first.Children() {
+			check(name, child, other.Children()[i])
+		}
+	}
+	for _, record := range records {
+		for c, column := range record.Columns() {
+			check(record.ColumnName(c), records[0].Column(c).Data(), column.Data())
+		}
+	}
+}
+
+// reopen checks what ranks rely on: each opens the table by itself, and must see the same.
+func (s *suite) reopen(t *testing.T) {
+	again := s.open(t)
+	a, b := s.src.Layout(), again.Layout()
+	if !slices.Equal(a.Files, b.Files) || !slices.Equal(a.Groups, b.Groups) || !maps.Equal(a.Settings, b.Settings) {
+		t.Errorf("the layout was %+v, and is now %+v", a, b)
+	}
+	if !s.src.Schema().Equal(again.Schema()) {
+		t.Errorf("the schema was %v, and is now %v", s.src.Schema(), again.Schema())
+	}
+	records := ReadAll(t, again)
+	closeSource(t, again) // records outlive their source
+	Equal(t, s.whole, records)
+	checkDictionaries(t, slices.Concat(s.whole, records))
+}
+
+// request returns a read of a group's edges, of single rows, or of runs of any length.
+func (s *suite) request(random *rand.Rand, mem memory.Allocator) source.Request {
+	g := s.groups[random.IntN(len(s.groups))]
+	rows := s.src.Layout().Groups[g].Rows
+	req := source.Request{Group: g, Mem: mem}
+	longest := []int64{1, 9, max(1, rows/8), rows}[random.IntN(4)]
+	gap := max(1, rows/int64(1+random.IntN(24)))
+	for lo := random.Int64N(gap) * random.Int64N(2); lo < rows; {
+		hi := min(rows, lo+1+random.Int64N(longest))
+		req.Ranges = append(req.Ranges, partition.Range{Lo: lo, Hi: hi})
+		lo = hi + random.Int64N(2*gap)
+	}
+	if req.Ranges[len(req.Ranges)-1].Hi < rows && random.IntN(3) == 0 {
+		req.Ranges = append(req.Ranges, partition.Range{Lo: rows - 1, Hi: rows})
+	}
+	return req
+}
+
+// verify compares a read with the same rows of the whole table.
+func (s *suite) verify(ctx context.Context, req source.Request) error {
+	result, err := read(ctx, s.src, req)
+	if err != nil {
+		return err
+	}
+	defer result.Release()
+	got := hashRows(result.Records)
+	for _, r := range req.Ranges {
+		for row := r.Lo; row < r.Hi; row, got = row+1, got[1:] {
+			if got[0] != s.rows[s.firsts[req.Group]+row] {
+				return fmt.Errorf("row %d of group %d differs when it is read as part of %v", row, req.Group, req.Ranges)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *suite) ranges(t *testing.T) {
+	random, mem := rand.New(rand.NewPCG(1, 0)), allocator(t)
+	for range 24 {
+		if err := s.verify(t.Context(), s.request(random, mem)); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func (s *suite) concurrent(t *testing.T) {
+	mem := allocator(t)
+	var readers sync.WaitGroup
+	for reader := range uint64(8) {
+		readers.Go(func() {
+			random := rand.New(rand.NewPCG(2, reader/2)) // in pairs, so that some reads are of the same rows
+			for range 3 {
+				if err := s.verify(t.Context(), s.request(random, mem)); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	readers.Wait()
+}
+
+// A canceller cancels a context at a read's nth allocation.
+type canceller struct {
+	memory.Allocator
+	mu     sync.Mutex
+	left   int
+	cancel func()
+}
+
+func (c *canceller) Allocate(size int) []byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.left--; c.left == 0 {
+		c.cancel()
+	}
+	return c.Allocator.Allocate(size)
+}
+
+// cancel checks that a cancelled read gives the right rows or says why not, and does no harm to the next.
+func (s *suite) cancel(t *testing.T) {
+	random, mem := rand.New(rand.NewPCG(3, 0)), allocator(t)
+	for _, nth := range []int{0, 1, 2, 5, 13} {
+		ctx, cancel := context.WithCancel(t.Context())
+		if nth == 0 {
+			cancel()
+		}
+		req := s.request(random, &canceller{Allocator: mem, left: nth, cancel: cancel})
+		if err := s.verify(ctx, req); err != nil && !errors.Is(err, context.Canceled) {
+			t.Errorf("the error of a cancelled read does not wrap context.Canceled: %v", err)
+		}
+		cancel()
+		if err := s.verify(t.Context(), req); err != nil {
+			t.Fatalf("after a cancelled read: %v", err)
+		}
+	}
+}
+
+func (s *suite) project(t *testing.T) {
+	projector, ok := s.src.(source.Projector)
+	if !ok {
+		t.Skip("not a source.Projector")
+	}
+	if projected, err := projector.Project(t.Context(), []string{"no such column"}); err == nil {
+		closeSource(t, projected)
+		t.Error("an unknown column was accepted")
+	}
+	var chosen []int // every other column, backwards
+	var fields []arrow.Field
+	for c := s.src.Schema().NumFields() - 1; c >= 0; c -= 2 {
+		if field := s.src.Schema().Field(c); len(s.src.Schema().FieldIndices(field.Name)) == 1 {
+			chosen, fields = append(chosen, c), append(fields, field)
+		}
+	}
+	if len(chosen) == 0 {
+		t.Skip("no column has a name of its own")
+	}
+	schema := arrow.NewSchema(fields, nil)
+	projected, err := projector.Project(t.Context(), names(schema))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if a, b := s.src.Layout(), projected.Layout(); !slices.Equal(a.Files, b.Files) || !slices.Equal(a.GroupRows(), b.GroupRows()) {
+		t.Errorf("the layout was %+v, and is %+v when projected", a, b)
+	}
+	var want source.Result
+	defer func() { want.Release() }()
+	for _, record := range s.whole {
+		columns := make([]arrow.Array, len(chosen))
+		for i, c := range chosen {
+			columns[i] = record.Column(c)
+		}
+		want.Records = append(want.Records, array.NewRecordBatch(schema, columns, record.NumRows()))
+	}
+	got := ReadAll(t, projected)
+	closeSource(t, projected)
+	Equal(t, want.Records, got)
+	if err := s.verify(t.Context(), s.request(rand.New(rand.NewPCG(4, 0)), allocator(t))); err != nil {
+		t.Errorf("after closing a projection: %v", err)
+	}
+}
