@@ -20,7 +20,7 @@ const (
 
 // A Term is a node of a bound filter, in a form that is easy to hand to another engine. Its logic has two values:
 // negations are pushed down to the leaves, names are spelt as in the schema, and each literal is a value of its
-// column's type. So "not age <= 20.5" on integers is OpBetween with the values 21 and nil.
+// column's type. So "age > 20.5" on integers is a negated OpBetween with the values nil and 20.
 //
 // A translation that only prunes may take any leaf that it does not know as true.
 type Term struct {

@@ -1,8 +1,11 @@
 package filter
 
 import (
+	"strings"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/millrace-io/millrace/internal/cell"
 	"github.com/millrace-io/millrace/partition"
 )
 
@@ -32,4 +35,26 @@ type Zone struct {
 	Nulls int64
 	// NoNaN is set if no value is NaN. It matters only for floats.
 	NoNaN bool
+}
+
+// Constant returns the zone of rows that all hold element i of values.
+func Constant(values arrow.Array, i int, rows partition.Range) Zone {
+	c := cell.Find(values.Data(), nil)
+	zone := Zone{Rows: rows, Type: c.Type, NoNaN: true}
+	if i = c.At(i); i < 0 {
+		zone.Nulls = rows.Len()
+		return zone
+	}
+	switch d := domainOf(c.Type); d.kind {
+	case cell.Other:
+	case cell.Text:
+		zone.Min = strings.Clone(c.Texts()(i))
+	case cell.Float:
+		zone.Min = c.Floats()(i)
+		zone.NoNaN = !isNaNValue(zone.Min)
+	default:
+		zone.Min = d.stored(c.Bigs()(i))
+	}
+	zone.Max = zone.Min
+	return zone
 }

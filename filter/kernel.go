@@ -1,0 +1,196 @@
+package filter
+
+import (
+	"fmt"
+	"math"
+	"math/big"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/float16"
+
+	"github.com/millrace-io/millrace/internal/cell"
+)
+
+// A kernel sets the bits of the values that pass a leaf's test, before negation. Those of nulls may be anything.
+type kernel func(c *cell.Column, valid, out Mask)
+
+// fewValues is the longest list that is searched value by value, which beats hashing.
+const fewValues = 8
+
+func kernelOf(t Term, d domain) (kernel, error) {
+	if t.Op == OpIsNull || t.Other != nil {
+		return nil, nil
+	}
+	switch d.kind {
+	case cell.Text:
+		test, err := textTest(t)
+		return func(c *cell.Column, valid, out Mask) { testEach(c.Texts(), test, valid, out) }, err
+	case cell.Bool:
+		passes := [2]bool{t.holds(false), t.holds(true)}
+		return func(c *cell.Column, _, out Mask) {
+			set := maskOf(c.Data.Buffers()[1].Bytes(), c.Offset, c.Len)
+			for w := range out {
+				out[w] = set[w]&-bit(passes[1]) | ^set[w]&-bit(passes[0])
+			}
+		}, nil
+	}
+	switch d.ID() {
+	case arrow.FLOAT16:
+		return numeric(t, halves), nil
+	case arrow.FLOAT32:
+		return numeric(t, cell.Values[float32]), nil
+	case arrow.FLOAT64:
+		return numeric(t, cell.Values[float64]), nil
+	case arrow.UINT8:
+		return numeric(t, cell.Values[uint8]), nil
+	case arrow.UINT16:
+		return numeric(t, cell.Values[uint16]), nil
+	case arrow.UINT32:
+		return numeric(t, cell.Values[uint32]), nil
+	case arrow.UINT64:
+		return numeric(t, cell.Values[uint64]), nil
+	}
+	switch cell.Bits(d.DataType) {
+	case 8:
+		return numeric(t, cell.Values[int8]), nil
+	case 16:
+		return numeric(t, cell.Values[int16]), nil
+	case 32:
+		return numeric(t, cell.Values[int32]), nil
+	case 64:
+		return numeric(t, cell.Values[int64]), nil
+	}
+	return func(c *cell.Column, valid, out Mask) {
+		testEach(c.Bigs(), func(n *big.Int) bool { return t.holds(n) }, valid, out)
+	}, nil
+}
+
+// holds is the test of an OpIn or OpBetween, before negation, on one value.
+func (t *Term) holds(value any) bool {
+	if t.Op == OpIn {
+		_, found := slices.BinarySearchFunc(t.Values, value, compare)
+		return found
+	}
+	lo, hi := t.Values[0], t.Values[1]
+	return (lo == nil || compare(lo, value) <= 0) && (hi == nil || compare(value, hi) <= 0)
+}
+
+func testEach[T any](value func(int) T, test func(T) bool, valid, out Mask) {
+	for i := range valid.Rows() {
+		out.set(i, test(value(i)))
+	}
+}
+
+func textTest(t Term) (func(string) bool, error) {
+	texts := each(t.Values, func(value *any) string { text, _ := (*value).(string); return text })
+	switch {
+	case t.Op == OpPrefix:
+		return func(s string) bool { return strings.HasPrefix(s, texts[0]) }, nil
+	case t.Op == OpLike:
+		pattern, err := regexp.Compile(texts[0])
+		if err != nil {
+			return nil, fmt.Errorf("the pattern for column %s is too long", Column{t.Path})
+		}
+		return pattern.MatchString, nil
+	case t.Op == OpBetween:
+		open := t.Values[1] == nil
+		return func(s string) bool { return s >= texts[0] && (open || s <= texts[1]) }, nil
+	case len(texts) <= fewValues:
+		return func(s string) bool { return slices.Contains(texts, s) }, nil
+	}
+	set := setOf(texts)
+	return func(s string) bool { return set[s] }, nil
+}
+
+func setOf[T comparable](values []T) map[T]bool {
+	set := make(map[T]bool, len(values))
+	for _, v := range values {
+		set[v] = true
+	}
+	return set
+}
+
+type numbers interface {
+	int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 | float32 | float64
+}
+
+func halves(c *cell.Column) []float32 {
+	return each(cell.Values[float16.Num](c), func(h *float16.Num) float32 { return cell.Half(*h) })
+}
+
+func numeric[T numbers](t Term, valuesOf func(*cell.Column) []T) kernel {
+	literals := each(t.Values, func(value *any) T {
+		switch v := (*value).(type) {
+		case int64:
+			return T(v)
+		case uint64:
+			return T(v)
+		case float64:
+			return T(v)
+		case *big.Int:
+			return T(v.Int64())
+		}
+		return 0
+	})
+	var set map[T]bool
+	if len(literals) > fewValues {
+		set = setOf(literals)
+	}
+	hasNaN := slices.ContainsFunc(t.Values, isNaNValue)
+	return func(c *cell.Column, _, out Mask) {
+		all := valuesOf(c)
+		for w := range out {
+			values := block(all, w)
+			switch {
+			case t.Op == OpIn && set != nil:
+				for i, v := range values {
+					out[w] |= bit(set[v]) << (i & 63)
+				}
+			case t.Op == OpIn:
+				for _, literal := range literals {
+					out[w] |= equal(values, literal)
+				}
+			case t.Values[0] == nil:
+				out[w] = atMost(values, literals[1])
+			case t.Values[1] == nil:
+				out[w] = ^below(values, literals[0])
+			default:
+				out[w] = ^below(values, literals[0]) & atMost(values, literals[1])
+			}
+			if hasNaN {
+				for i, v := range values {
+					out[w] |= bit(math.IsNaN(float64(v))) << (i & 63)
+				}
+			}
+		}
+	}
+}
+
+// block returns the values of one word of a mask.
+func block[T any](values []T, word int) []T { return values[word*64 : min(word*64+64, len(values))] }
+
+// These go backwards, so that each bit is shifted in by a constant.
+
+func equal[T numbers](values []T, literal T) (word uint64) {
+	for i := len(values) - 1; i >= 0; i-- {
+		word = word<<1 + bit(values[i] == literal)
+	}
+	return word
+}
+
+func below[T numbers](values []T, literal T) (word uint64) {
+	for i := len(values) - 1; i >= 0; i-- {
+		word = word<<1 + bit(values[i] < literal)
+	}
+	return word
+}
+
+func atMost[T numbers](values []T, literal T) (word uint64) {
+	for i := len(values) - 1; i >= 0; i-- {
+		word = word<<1 + bit(values[i] <= literal)
+	}
+	return word
+}

@@ -1,0 +1,181 @@
+package filter
+
+import (
+	"math"
+	"math/big"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/millrace-io/millrace/internal/cell"
+	"github.com/millrace-io/millrace/partition"
+)
+
+// Prune judges a group of rows by its statistics alone. The predicate is true for no row outside may, and for every
+// row in must. It calls zones at most once for each column path.
+func (p *Predicate) Prune(rows int64, zones func(path []string) ([]Zone, error)) (may, must []partition.Range, err error) {
+	pr := pruner{all: partition.Append(nil, partition.Range{Hi: rows}), fetch: zones, zones: map[string][]Zone{}}
+	may, must = pr.prune(p.plan)
+	if pr.err != nil {
+		return nil, nil, pr.err
+	}
+	return may, must, nil
+}
+
+type pruner struct {
+	all   []partition.Range
+	fetch func(path []string) ([]Zone, error)
+	zones map[string][]Zone
+	err   error
+}
+
+func (pr *pruner) prune(p *plan) (may, must []partition.Range) {
+	switch p.Op {
+	case OpAnd:
+		may, must = pr.all, pr.all
+		for _, part := range p.parts {
+			if len(may) > 0 {
+				partMay, partMust := pr.prune(part)
+				may, must = intersect(may, partMay), intersect(must, partMust)
+			}
+		}
+		return may, must
+	case OpOr:
+		for _, part := range p.parts {
+			partMay, partMust := pr.prune(part)
+			may, must = pr.union(may, partMay), pr.union(must, partMust)
+		}
+		return may, must
+	case OpLess, OpEqual:
+		return pr.all, nil
+	}
+	var none []partition.Range
+	for _, zone := range pr.zonesOf(p) {
+		some, all := p.judge(zone)
+		if !some {
+			none = partition.Append(none, zone.Rows)
+		} else if all {
+			must = partition.Append(must, zone.Rows)
+		}
+	}
+	return Subtract(pr.all, none), intersect(pr.all, must)
+}
+
+// zonesOf returns the zones of a leaf's column, with their bounds in its domain.
+func (pr *pruner) zonesOf(p *plan) []Zone {
+	key := strings.Join(p.Path, "\x00")
+	zones, ok := pr.zones[key]
+	if !ok && pr.err == nil {
+		zones, pr.err = pr.fetch(p.Path)
+		zones = each(zones, p.domain.adopt)
+		pr.zones[key] = zones
+	}
+	return zones
+}
+
+// adopt returns the zone with its bounds as values of d. A bound that cannot be made one becomes unknown.
+func (d domain) adopt(z *Zone) Zone {
+	from := d
+	if z.Type != nil && !arrow.TypeEqual(z.Type, d.DataType) {
+		from = domainOf(z.Type)
+	}
+	zone := *z
+	zone.Min, _ = d.convert(z.Min, from)
+	_, zone.Max = d.convert(z.Max, from)
+	zone.NoNaN = z.NoNaN || d.kind != cell.Float
+	return zone
+}
+
+// convert is [domain.around] for a value of another domain.
+func (d domain) convert(value any, from domain) (floor, ceiling any) {
+	if from.family() != d.family() {
+		return nil, nil
+	}
+	switch v := value.(type) {
+	case string:
+		if d.kind == cell.Text {
+			return v, v
+		}
+	case float64:
+		if d.kind == cell.Float && from.kind == cell.Float && cell.Bits(from.DataType) <= cell.Bits(d.DataType) && !math.IsNaN(v) {
+			return v, v
+		}
+	default:
+		if n := integer(value); n != nil && from.unit != nil && !shifts(from.DataType, d.DataType) {
+			exact := new(big.Rat).SetInt(n)
+			return d.round(quantity{exact: exact.Mul(exact, from.unit)})
+		}
+	}
+	return nil, nil
+}
+
+// shifts reports whether a conversion may move values: a local time does when it is given a zone.
+func shifts(from, to arrow.DataType) bool {
+	zoned := func(t arrow.DataType) bool { stamp, ok := t.(*arrow.TimestampType); return ok && stamp.TimeZone != "" }
+	return zoned(from) != zoned(to)
+}
+
+// judge reports whether a leaf may be true for some rows of a zone, and whether it must be for all.
+func (p *plan) judge(z Zone) (some, all bool) {
+	allNull := z.Nulls == z.Rows.Len()
+	canPass, canFail := z.Nulls != 0, !allNull
+	if p.Op != OpIsNull {
+		if allNull {
+			return false, false
+		}
+		canPass, canFail = p.judgeValues(z.Min, z.Max)
+		if !z.NoNaN {
+			passes := p.holds(math.NaN())
+			canPass, canFail = canPass || passes, canFail || !passes
+		}
+	}
+	if p.Not {
+		canPass, canFail = canFail, canPass
+	}
+	return canPass, !canFail && (p.Op == OpIsNull || z.Nulls == 0)
+}
+
+// judgeValues reports whether some value within bounds passes a leaf's test before negation, and whether some fails.
+func (p *plan) judgeValues(low, high any) (canPass, canFail bool) {
+	less := func(a, b any) bool { return a != nil && b != nil && compare(a, b) < 0 }
+	known := low != nil && high != nil
+	switch p.Op {
+	case OpIn:
+		first := 0
+		if low != nil {
+			first, _ = slices.BinarySearchFunc(p.Values, low, compare)
+		}
+		canPass = first < len(p.Values) && !less(high, p.Values[first]) && !isNaNValue(p.Values[first])
+		return canPass, !canPass || !known || less(low, high)
+	case OpBetween:
+		lo, hi := p.Values[0], p.Values[1]
+		return !less(high, lo) && !less(hi, low),
+			lo != nil && (low == nil || less(low, lo)) || hi != nil && (high == nil || less(hi, high))
+	case OpPrefix:
+		has := func(bound any) bool { return bound != nil && strings.HasPrefix(bound.(string), p.Values[0].(string)) }
+		return !less(high, p.Values[0]) && (!less(p.Values[0], low) || has(low)), !has(low) || !has(high)
+	}
+	return true, true
+}
+
+func (pr *pruner) union(a, b []partition.Range) []partition.Range {
+	return Subtract(pr.all, Subtract(Subtract(pr.all, a), b))
+}
+
+func intersect(a, b []partition.Range) []partition.Range { return Subtract(a, Subtract(a, b)) }
+
+// Subtract returns the rows of a that are not in b. Both are ascending and disjoint, as [Predicate.Prune] gives them.
+func Subtract(a, b []partition.Range) []partition.Range {
+	var rest []partition.Range
+	for _, r := range a {
+		for ; len(b) > 0 && b[0].Lo < r.Hi; b = b[1:] {
+			rest = partition.Append(rest, partition.Range{Lo: r.Lo, Hi: b[0].Lo})
+			if r.Lo = max(r.Lo, b[0].Hi); r.Lo > r.Hi {
+				break
+			}
+		}
+		rest = partition.Append(rest, r)
+	}
+	return rest
+}
