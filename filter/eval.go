@@ -147,7 +147,7 @@ func orderOf(a, b *cell.Column) func(i, j int) int {
 	case da.kind == cell.Text:
 		return ordered(a.Texts(), b.Texts(), cmp.Compare[string])
 	case da.kind == cell.Float || db.kind == cell.Float:
-		return ordered(da.floats(a), db.floats(b), compareFloats)
+		return ordered(a.Floats(), b.Floats(), compareFloats)
 	case da.unit.Cmp(db.unit) == 0 && da.max.IsInt64() && db.max.IsInt64():
 		return ordered(a.Ints(), b.Ints(), cmp.Compare[int64])
 	}
@@ -162,17 +162,4 @@ func ordered[T any](a, b func(int) T, order func(T, T) int) func(i, j int) int {
 func scaled(value func(int) *big.Int, factor *big.Int) func(int) *big.Int {
 	product := new(big.Int)
 	return func(i int) *big.Int { return product.Mul(value(i), factor) }
-}
-
-// floats returns a reader of any numbers as floats.
-func (d domain) floats(c *cell.Column) func(int) float64 {
-	if d.kind == cell.Float {
-		return c.Floats()
-	}
-	value := c.Bigs()
-	divisor, _ := new(big.Rat).Inv(d.unit).Float64()
-	return func(i int) float64 {
-		f, _ := value(i).Float64()
-		return f / divisor
-	}
 }

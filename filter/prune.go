@@ -59,7 +59,7 @@ func (pr *pruner) prune(p *plan) (may, must []partition.Range) {
 			must = partition.Append(must, zone.Rows)
 		}
 	}
-	return Subtract(pr.all, none), intersect(pr.all, must)
+	return subtract(pr.all, none), intersect(pr.all, must)
 }
 
 // zonesOf returns the zones of a leaf's column, with their bounds in its domain.
@@ -160,13 +160,13 @@ func (p *plan) judgeValues(low, high any) (canPass, canFail bool) {
 }
 
 func (pr *pruner) union(a, b []partition.Range) []partition.Range {
-	return Subtract(pr.all, Subtract(Subtract(pr.all, a), b))
+	return subtract(pr.all, subtract(subtract(pr.all, a), b))
 }
 
-func intersect(a, b []partition.Range) []partition.Range { return Subtract(a, Subtract(a, b)) }
+func intersect(a, b []partition.Range) []partition.Range { return subtract(a, subtract(a, b)) }
 
-// Subtract returns the rows of a that are not in b. Both are ascending and disjoint, as [Predicate.Prune] gives them.
-func Subtract(a, b []partition.Range) []partition.Range {
+// subtract returns the rows of a that are not in b. Both are ascending and disjoint.
+func subtract(a, b []partition.Range) []partition.Range {
 	var rest []partition.Range
 	for _, r := range a {
 		for ; len(b) > 0 && b[0].Lo < r.Hi; b = b[1:] {

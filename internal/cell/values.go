@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"math"
 	"math/big"
 	"slices"
 	"time"
@@ -129,7 +130,7 @@ func (c *Column) Bigs() func(i int) *big.Int {
 	}
 }
 
-// Floats returns a reader of values of kind Float.
+// Floats returns a reader of numbers of any kind.
 func (c *Column) Floats() func(i int) float64 {
 	switch c.Type.ID() {
 	case arrow.FLOAT16:
@@ -137,8 +138,17 @@ func (c *Column) Floats() func(i int) float64 {
 		return func(i int) float64 { return float64(Half(halves[i])) }
 	case arrow.FLOAT32:
 		return reader[float32, float64](c)
+	case arrow.FLOAT64:
+		return reader[float64, float64](c)
 	}
-	return reader[float64, float64](c)
+	value, divisor := c.Bigs(), 1.0
+	if decimal, ok := c.Type.(arrow.DecimalType); ok {
+		divisor = math.Pow10(int(decimal.GetScale()))
+	}
+	return func(i int) float64 {
+		f, _ := value(i).Float64()
+		return f / divisor
+	}
 }
 
 // Half converts a float16. Arrow's own conversion misreads subnormals.

@@ -1,0 +1,79 @@
+package source
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+)
+
+// project is [Projector.Project] for any source. One that is no Projector has only its own columns, and reads all.
+func project(ctx context.Context, src Source, columns []string) (Source, error) {
+	if projector, ok := src.(Projector); ok {
+		return projector.Project(ctx, columns)
+	}
+	n := narrowed{Source: src}
+	var fields []arrow.Field
+	for _, name := range columns {
+		found := src.Schema().FieldIndices(name)
+		if len(found) == 0 {
+			return nil, fmt.Errorf("no column %q; the columns are %q", name, tableColumns(src))
+		}
+		n.columns, fields = append(n.columns, found[0]), append(fields, src.Schema().Field(found[0]))
+	}
+	n.schema = arrow.NewSchema(fields, new(src.Schema().Metadata()))
+	return n, nil
+}
+
+// tableColumns returns the names that project accepts, or nil if they are unknown.
+func tableColumns(src Source) []string {
+	switch src := src.(type) {
+	case ColumnLister:
+		return src.TableColumns()
+	case Projector:
+		return nil
+	}
+	return namesOf(src.Schema())
+}
+
+func namesOf(schema *arrow.Schema) []string {
+	names := make([]string, schema.NumFields())
+	for i := range names {
+		names[i] = schema.Field(i).Name
+	}
+	return names
+}
+
+// A narrowed source reads another and drops some of its columns.
+type narrowed struct {
+	Source
+	schema  *arrow.Schema
+	columns []int
+}
+
+func (n narrowed) Schema() *arrow.Schema { return n.schema }
+func (n narrowed) Close() error          { return nil }
+
+func (n narrowed) Read(ctx context.Context, req Request) (Result, error) {
+	read, err := n.Source.Read(ctx, req)
+	if err != nil {
+		return Result{}, err
+	}
+	defer read.Release()
+	result, arrays := Result{Fetched: read.Fetched}, make([]arrow.Array, len(n.columns))
+	for _, record := range read.Records {
+		for i, column := range n.columns {
+			arrays[i] = record.Column(column)
+		}
+		result.Records = append(result.Records, array.NewRecordBatch(n.schema, arrays, record.NumRows()))
+	}
+	return result, nil
+}
+
+func (n narrowed) Zones(ctx context.Context, req ZoneRequest) (ZoneResult, error) {
+	if zoner, ok := n.Source.(Zoner); ok {
+		return zoner.Zones(ctx, req)
+	}
+	return ZoneResult{}, nil
+}

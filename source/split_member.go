@@ -1,0 +1,133 @@
+package source
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/zeebo/xxh3"
+
+	"github.com/millrace-io/millrace/filter"
+	"github.com/millrace-io/millrace/internal/cell"
+)
+
+// Everything in this file is a stored format: a change moves rows between training and validation.
+
+// Each row has a point of this many bits.
+const pointBits = 32
+
+// A subset is the rows whose points are from lo up to hi. Subsets take their shares in the order of their names.
+type subset struct{ lo, hi, seed uint64 }
+
+func (s *subset) hasHash(hash uint64) bool { return hash>>(64-pointBits)-s.lo < s.hi-s.lo }
+
+func hashWord(word, seed uint64) uint64 {
+	var b [8]byte
+	binary.LittleEndian.PutUint64(b[:], word)
+	return xxh3.HashSeed(b[:], seed)
+}
+
+// keepByPosition keeps those rows of a group that are in the subset, by their places in their file. stored is as from
+// storedRows.
+func (s *subset) keepByPosition(rows []uint32, digest uint64, first int64, stored *roaring.Bitmap) []uint32 {
+	place := func(row uint32) uint32 { return row }
+	if stored != nil && len(rows) > 0 {
+		at, all := rows[0], stored.Iterator()
+		start, _ := stored.Select(at) // the row exists
+		all.AdvanceIfNeeded(start)
+		place = func(row uint32) uint32 {
+			for ; at < row; at++ {
+				all.Next()
+			}
+			return all.PeekNext()
+		}
+	}
+	file, kept := hashWord(digest, s.seed), rows[:0]
+	for _, row := range rows {
+		if s.hasPosition(file, uint64(first)+uint64(place(row))) {
+			kept = append(kept, row)
+		}
+	}
+	return kept
+}
+
+// hasPosition draws a row's point one bit at a time, from the top, until it is known to be inside or outside.
+//
+// Independent draws would give 10% of 100 rows as anything from 4 to 17. Here a coin gives the two rows of each pair
+// opposite first bits. In each run of four rows, two then agree so far, and another coin gives those opposite second
+// bits; and so on. Every point is still uniform, and every run of rows is shared out exactly but for a few.
+func (s *subset) hasPosition(file, row uint64) bool {
+	var lo uint64
+	for level := 0; ; level++ {
+		size := uint64(1) << (pointBits - level)
+		if lo >= s.hi || lo+size <= s.lo {
+			return false
+		} else if lo >= s.lo && lo+size <= s.hi {
+			return true
+		}
+		pair := row>>(level+1)<<level | lo>>(pointBits-level) // the run, and the bits so far
+		coin := splitMix(file+(pair*pointBits+uint64(level))*0x9e3779b97f4a7c15) >> 63
+		lo += (row>>level&1 ^ coin) * size / 2
+	}
+}
+
+// splitMix is the finaliser of SplitMix64.
+func splitMix(x uint64) uint64 {
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}
+
+// findKey returns the path of a split's key.
+func findKey(schema *arrow.Schema, name string) ([]string, error) {
+	path, t, err := filter.Col(name).Find(schema)
+	if err != nil {
+		return nil, fmt.Errorf("split key: %w", err)
+	}
+	if cell.KindOf(cell.Plain(t)) == cell.Other {
+		return nil, fmt.Errorf("split key: %q is %s; choose a column or field of numbers, text or times", name, t)
+	}
+	return path, nil
+}
+
+// keepByKey keeps those rows of a record, counted from first, whose keys are in the subset.
+func (s *subset) keepByKey(rows []uint32, first uint32, record arrow.RecordBatch, path []string) []uint32 {
+	column := cell.Find(record.Column(record.Schema().FieldIndices(path[0])[0]).Data(), path[1:])
+	hash, null := keyHasher(&column, s.seed), s.hasHash(xxh3.HashSeed(nil, s.seed))
+	kept := rows[:0]
+	for _, row := range rows {
+		if i := column.At(int(row - first)); i < 0 && null || i >= 0 && s.hasHash(hash(i)) {
+			kept = append(kept, row)
+		}
+	}
+	return kept
+}
+
+// keyHasher hashes values so that a change of type that keeps a value keeps its hash. Text is hashed as its bytes, and
+// null and NaN as no bytes. A whole number of any type is its low 64 bits, a time is that of its nanoseconds, and a
+// fraction is the bits of its float64.
+func keyHasher(c *cell.Column, seed uint64) func(i int) uint64 {
+	switch kind := cell.KindOf(c.Type); {
+	case kind == cell.Null:
+		return nil
+	case kind == cell.Text:
+		text := c.Texts()
+		return func(i int) uint64 { return xxh3.HashStringSeed(text(i), seed) }
+	case kind == cell.Float, kind == cell.Decimal && c.Type.(arrow.DecimalType).GetScale() != 0:
+		value := c.Floats()
+		return func(i int) uint64 {
+			switch f := value(i); {
+			case math.IsNaN(f):
+				return xxh3.HashSeed(nil, seed)
+			case f != math.Trunc(f) || f < -(1<<63) || f >= 1<<63:
+				return hashWord(math.Float64bits(f), seed)
+			default:
+				return hashWord(uint64(int64(f)), seed)
+			}
+		}
+	}
+	value, tick := c.Ints(), cell.Tick(c.Type)
+	return func(i int) uint64 { return hashWord(uint64(value(i)*tick), seed) }
+}
