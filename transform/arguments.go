@@ -4,10 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/millrace-io/millrace/transform/internal/vector"
 )
 
 // A builtin is a transform that [Parse] knows. Its usage declares its parameters: "column..." takes one or more
@@ -113,11 +118,65 @@ func (a *arguments) duration(key string) time.Duration {
 	})
 }
 
-func (a *arguments) count(key string) int {
-	return parsed(a, key, "a whole number above 0", func(text string) (int, bool) {
+func (a *arguments) count(key string, least int) int {
+	return parsed(a, key, fmt.Sprintf("a whole number from %d", least), func(text string) (int, bool) {
 		n, err := strconv.Atoi(text)
-		return n, err == nil && n > 0
+		return n, err == nil && n >= least
 	})
+}
+
+func (a *arguments) positive(key string) float64 {
+	return parsed(a, key, "a number above 0", func(text string) (float64, bool) {
+		v, err := strconv.ParseFloat(text, 64)
+		return v, err == nil && v > 0
+	})
+}
+
+func (a *arguments) numbers(key string) (numbers []float64) {
+	for _, text := range a.list(key) {
+		v, err := strconv.ParseFloat(text, 64)
+		if err != nil {
+			a.err = cmp.Or(a.err, fmt.Errorf("%s holds %.60q, but must hold numbers", key, text))
+		}
+		numbers = append(numbers, v)
+	}
+	return numbers
+}
+
+func (a *arguments) flag(key string) bool {
+	return parsed(a, key, "true or false", func(text string) (bool, bool) {
+		set, err := strconv.ParseBool(text)
+		return set, err == nil
+	})
+}
+
+func (a *arguments) dataType(key string) arrow.DataType {
+	return parsed(a, key, "one of "+typeNames(), func(text string) (arrow.DataType, bool) {
+		t, ok := vector.Types[strings.ToLower(text)]
+		return t, ok
+	})
+}
+
+// value returns an argument whose type is that of a column.
+func (a *arguments) value(key string) any {
+	return parsed(a, key, "", func(text string) (any, bool) { return text, true })
+}
+
+// secret returns an argument that may instead be in the environment variable that key_env names. One that is given
+// must not be empty, or an unset shell variable would silently turn the protection off.
+func (a *arguments) secret(key string) string {
+	text, variable := a.text(key), key+"_env"
+	switch {
+	case a.has(key) && a.has(variable):
+		a.err = cmp.Or(a.err, fmt.Errorf("%s and %s are both given", key, variable))
+	case a.has(key) && text == "":
+		a.err = cmp.Or(a.err, fmt.Errorf("%s is empty", key))
+	case a.has(variable):
+		if text = os.Getenv(a.text(variable)); text == "" {
+			a.err = cmp.Or(a.err, fmt.Errorf("the environment variable that %s names is empty or not set", variable))
+		}
+	}
+	return text
 }
 
 func parsed[T any](a *arguments, key, want string, parse func(string) (T, bool)) (value T) {

@@ -4,25 +4,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
-	"math/rand/v2"
+	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/millrace-io/millrace/transform/internal/vector"
 )
 
 type chain []Transform
 
 func (c chain) Bind(ctx context.Context, in Input) (Bound, error) {
 	var steps boundChain
-	for _, t := range c {
-		step, err := t.Bind(ctx, in)
+	for _, t := range c.flat() {
+		step, next, err := bindStep(ctx, t, in)
 		if err != nil {
 			return Bound{}, errors.Join(err, steps.close())
 		}
-		steps = append(steps, step)
-		in = in.through(step)
+		steps, in = append(steps, step), next
 	}
 	whole := Bound{Schema: in.Schema, Apply: steps.apply, Close: steps.close}
 	names := make([]string, len(steps))
@@ -34,47 +34,55 @@ func (c chain) Bind(ctx context.Context, in Input) (Bound, error) {
 	return whole, nil
 }
 
-// through returns the input of the transform that follows step.
-func (in Input) through(step Bound) Input {
-	return Input{Schema: step.Schema, Scan: func(ctx context.Context, columns ...string) iter.Seq2[arrow.RecordBatch, error] {
-		return func(yield func(arrow.RecordBatch, error) bool) {
-			call := Call{Mem: memory.DefaultAllocator, Rand: rand.New(rand.NewPCG(0, 0))}
-			for record, err := range in.Scan(ctx) {
-				if err == nil {
-					record, err = step.checked(ctx, call, record)
-				}
-				if err != nil {
-					yield(nil, err)
-					return
-				}
-				more := yield(record, nil)
-				record.Release()
-				if !more {
-					return
-				}
-			}
+func (c chain) flat() (flat chain) {
+	for _, t := range c {
+		if inner, ok := t.(chain); ok {
+			flat = append(flat, inner.flat()...)
+		} else {
+			flat = append(flat, t)
 		}
-	}}
+	}
+	return flat
+}
+
+// bindStep binds t, and returns the input of the transform that follows it.
+func bindStep(ctx context.Context, t Transform, in Input) (Bound, Input, error) {
+	switch t := t.(type) {
+	case nil:
+		return Bound{}, Input{}, errors.New("a transform is nil; leave it out")
+	case editor:
+		e, err := t.edit(ctx, in)
+		if err != nil {
+			return Bound{}, Input{}, err
+		}
+		return e.bound(), e.after(in), nil
+	}
+	step, err := t.Bind(ctx, in)
+	if err == nil && (step.Schema == nil || step.Apply == nil) {
+		err = errors.Join(fmt.Errorf("%T was bound with no Schema or no Apply; set both", t), boundChain{step}.close())
+	}
+	return step, step.after(in), err
 }
 
 type boundChain []Bound
 
 func (c boundChain) apply(ctx context.Context, call Call, record arrow.RecordBatch) (arrow.RecordBatch, error) {
-	if len(c) == 0 {
-		record.Retain()
-		return record, nil
+	record.Retain()
+	defer func() { record.Release() }()
+	for _, step := range c {
+		next, err := step.checked(ctx, call, record)
+		if err != nil {
+			return nil, err
+		}
+		record.Release()
+		record = next
 	}
-	next, err := c[0].checked(ctx, call, record)
-	if err != nil {
-		return nil, err
-	}
-	defer next.Release()
-	return c[1:].apply(ctx, call, next)
+	return retained(record), nil
 }
 
 func (c boundChain) close() error {
 	var errs []error
-	for _, step := range c {
+	for _, step := range slices.Backward(c) {
 		if step.Close != nil {
 			errs = append(errs, step.Close())
 		}
@@ -85,18 +93,72 @@ func (c boundChain) close() error {
 // checked applies b, and holds its output to the schema and row count that it promised.
 func (b Bound) checked(ctx context.Context, call Call, in arrow.RecordBatch) (arrow.RecordBatch, error) {
 	out, err := b.Apply(ctx, call, in)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", b.Name, err)
-	case out == nil:
-		return nil, fmt.Errorf("%s returned no record and no error; return an empty record for no rows", b.Name)
-	case !out.Schema().Equal(b.Schema):
-		err = fmt.Errorf("%s returned the fields %v, but declared %v; declare what it returns", b.Name, out.Schema().Fields(), b.Schema.Fields())
-	case !b.ChangesRows && out.NumRows() != in.NumRows():
-		err = fmt.Errorf("%s returned %d rows for %d; a Map keeps the rows, so use Filter or FlatMap", b.Name, out.NumRows(), in.NumRows())
-	default:
-		return out, nil
 	}
-	out.Release()
-	return nil, err
+	if out == nil {
+		return nil, fmt.Errorf("%s returned no record and no error; return an empty record for no rows", b.Name)
+	}
+	defer out.Release()
+	if !b.ChangesRows && out.NumRows() != in.NumRows() {
+		return nil, fmt.Errorf("%s returned %d rows for %d; a Map keeps the rows, so use Filter or FlatMap", b.Name, out.NumRows(), in.NumRows())
+	}
+	conformed, err := conform(out, b.Schema)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w; declare its output with Returns or Adds", b.Name, err)
+	}
+	return conformed, nil
+}
+
+// conform returns record under the declared schema, from which its own may differ only in what changes no value:
+// metadata, the names of list items, and whether nulls are allowed.
+func conform(record arrow.RecordBatch, declared *arrow.Schema) (arrow.RecordBatch, error) {
+	if record.Schema() == declared {
+		return retained(record), nil
+	}
+	if got, want := namesOf(record.Schema().Fields()), namesOf(declared.Fields()); !slices.Equal(got, want) {
+		return nil, fmt.Errorf("returned the columns (%s), not (%s)", listed(got), listed(want))
+	}
+	var s vector.Scope
+	defer s.Release()
+	columns := make([]arrow.Array, record.NumCols())
+	for i, column := range record.Columns() {
+		field := declared.Field(i)
+		data, ok := relabel(&s, column.Data(), field.Type)
+		if !ok {
+			return nil, fmt.Errorf("returned the column %q as %v, not %v", field.Name, column.DataType(), field.Type)
+		}
+		if !field.Nullable && vector.HasNulls(data) {
+			return nil, fmt.Errorf("returned nulls in the column %q, which is not nullable", field.Name)
+		}
+		columns[i] = vector.Hold(&s, array.MakeFromData(data))
+	}
+	return array.NewRecordBatch(declared, columns, record.NumRows()), nil
+}
+
+// relabel returns data as type t, if that is its own type in all but labels.
+func relabel(s *vector.Scope, data arrow.ArrayData, t arrow.DataType) (arrow.ArrayData, bool) {
+	own := data.DataType()
+	ownSize, _ := vector.Size(own)
+	size, _ := vector.Size(t)
+	switch id := t.ID(); {
+	case own == t:
+		return data, true
+	case id != arrow.STRUCT && !arrow.IsListLike(id):
+		return data, arrow.TypeEqual(own, t)
+	case own.ID() != id || ownSize != size:
+		return nil, false
+	}
+	fields := t.(arrow.NestedType).Fields()
+	if t.ID() == arrow.STRUCT && !slices.Equal(namesOf(own.(arrow.NestedType).Fields()), namesOf(fields)) {
+		return nil, false
+	}
+	children := make([]arrow.ArrayData, len(fields))
+	for i, field := range fields {
+		var ok bool
+		if children[i], ok = relabel(s, data.Children()[i], field.Type); !ok {
+			return nil, false
+		}
+	}
+	return vector.Hold(s, array.NewData(t, data.Len(), data.Buffers(), children, data.NullN(), data.Offset())), true
 }

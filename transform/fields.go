@@ -2,6 +2,7 @@ package transform
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -63,4 +64,19 @@ func listed(names []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), len(names)-most)
 	}
 	return strings.Join(shown, ", ")
+}
+
+// Keys of the field metadata that transforms read and write.
+const (
+	// WidthKey holds the number of columns of a sparse matrix, on the field of its indices.
+	WidthKey = "millrace.width"
+	// ClassesKey holds the classes of encoded labels as a JSON array of strings, if there are at most 4,096.
+	ClassesKey = "millrace.classes"
+)
+
+// ownMetadata returns the part of a field's metadata that is ours. The rest may describe the type that it had.
+func ownMetadata(metadata arrow.Metadata) arrow.Metadata {
+	own := metadata.ToMap()
+	maps.DeleteFunc(own, func(key, _ string) bool { return key != WidthKey && key != ClassesKey })
+	return arrow.MetadataFrom(own)
 }

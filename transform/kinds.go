@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/compute"
+
+	"github.com/millrace-io/millrace/internal/gather"
 )
 
 // A Function is a transform made of a [Func]. Its output has the schema of its input, unless [Function.Returns] or
@@ -69,12 +69,16 @@ func Filter(name string, keep Predicate) Transform {
 		if int64(len(mask)) != in.NumRows() {
 			return nil, fmt.Errorf("the mask has %d elements for %d rows; return one for each row", len(mask), in.NumRows())
 		}
-		builder := array.NewBooleanBuilder(call.Mem)
-		defer builder.Release()
-		builder.AppendValues(mask, nil)
-		kept := builder.NewArray()
-		defer kept.Release()
-		return compute.FilterRecordBatch(compute.WithAllocator(ctx, call.Mem), in, kept, compute.DefaultFilterOptions())
+		rows := make([]gather.Row, 0, len(mask))
+		for i, kept := range mask {
+			if kept {
+				rows = append(rows, gather.Row{Index: uint32(i)})
+			}
+		}
+		if len(rows) == len(mask) {
+			return retained(in), nil
+		}
+		return gather.Records(call.Mem, []arrow.RecordBatch{in}, rows)
 	})
 }
 

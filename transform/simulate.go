@@ -34,16 +34,23 @@ func Sleep(call, row time.Duration) Transform {
 }
 
 func simulated(name string, call, row time.Duration, spend func(context.Context, time.Duration) error) Transform {
-	return named(fmt.Sprintf("%s(call=%v, row=%v)", name, call, row), func(_ context.Context, in Input) (Bound, error) {
-		if call < 0 || row < 0 {
-			return Bound{}, fmt.Errorf("a duration is negative; give one such as %v", 2*time.Millisecond)
+	return simulation{fmt.Sprintf("%s(call=%v, row=%v)", name, call, row), call, row, spend}
+}
+
+type simulation struct {
+	name      string
+	call, row time.Duration
+	spend     func(context.Context, time.Duration) error
+}
+
+func (t simulation) Bind(_ context.Context, in Input) (Bound, error) {
+	if t.call < 0 || t.row < 0 {
+		return Bound{}, fmt.Errorf("%s: a duration is negative; give one such as 2ms", t.name)
+	}
+	return Bound{Name: t.name, Schema: in.Schema, Apply: func(ctx context.Context, _ Call, record arrow.RecordBatch) (arrow.RecordBatch, error) {
+		if err := t.spend(ctx, t.call+t.row*time.Duration(record.NumRows())); err != nil {
+			return nil, err
 		}
-		apply := func(ctx context.Context, _ Call, record arrow.RecordBatch) (arrow.RecordBatch, error) {
-			if err := spend(ctx, call+row*time.Duration(record.NumRows())); err != nil {
-				return nil, err
-			}
-			return retained(record), nil
-		}
-		return Bound{Schema: in.Schema, Apply: apply}, nil
-	})
+		return retained(record), nil
+	}}, nil
 }

@@ -1,0 +1,265 @@
+package vector
+
+import (
+	"fmt"
+	"math"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/millrace-io/millrace/internal/pool"
+)
+
+// Types are the types that [Scope.Cast] gives, by name.
+var Types = map[string]arrow.DataType{
+	"int8": arrow.PrimitiveTypes.Int8, "uint8": arrow.PrimitiveTypes.Uint8,
+	"int16": arrow.PrimitiveTypes.Int16, "uint16": arrow.PrimitiveTypes.Uint16,
+	"int32": arrow.PrimitiveTypes.Int32, "uint32": arrow.PrimitiveTypes.Uint32,
+	"int64": arrow.PrimitiveTypes.Int64, "uint64": arrow.PrimitiveTypes.Uint64,
+	"float16": arrow.FixedWidthTypes.Float16, "float32": arrow.PrimitiveTypes.Float32, "float64": arrow.PrimitiveTypes.Float64,
+	"bool": arrow.FixedWidthTypes.Boolean, "string": arrow.BinaryTypes.String,
+}
+
+// IsNumber reports whether t is an integer, a float or a boolean.
+func IsNumber(t arrow.DataType) bool {
+	return arrow.IsInteger(t.ID()) || arrow.IsFloating(t.ID()) || t.ID() == arrow.FLOAT16 || t.ID() == arrow.BOOL
+}
+
+// IsTime reports whether values of type t are counts of some unit of time.
+func IsTime(t arrow.DataType) bool {
+	switch t.ID() {
+	case arrow.DATE32, arrow.DATE64, arrow.TIME32, arrow.TIME64, arrow.TIMESTAMP, arrow.DURATION:
+		return true
+	}
+	return false
+}
+
+// CanCast reports whether [Scope.Cast] takes values of type from to one of [Types].
+func CanCast(from, to arrow.DataType) bool {
+	from = Storage(Decoded(from))
+	decimal, isDecimal := from.(arrow.DecimalType)
+	switch {
+	case from.ID() == arrow.NULL, IsNumber(from), IsString(from):
+		return true
+	case isDecimal:
+		return decimal.GetScale() == 0 || to.ID() == arrow.STRING || isFloat(to)
+	}
+	return IsTime(from) && to.ID() != arrow.STRING
+}
+
+func isFloat(t arrow.DataType) bool { return arrow.IsFloating(t.ID()) || t.ID() == arrow.FLOAT16 }
+
+// Cast returns the values of data, which are not lists, as another type. A float is rounded to the nearest narrower
+// float. Any other change of value is an error, unless it is rounding and round is set.
+func (s *Scope) Cast(data arrow.ArrayData, to arrow.DataType, round bool) (arrow.ArrayData, error) {
+	data, err := s.Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	switch from := data.DataType(); {
+	case from.ID() == to.ID():
+		return data, nil
+	case from.ID() == arrow.NULL:
+		return s.allNull(to, data.Len()), nil
+	case from != Storage(from):
+		data = s.retype(data, Storage(from))
+	case to.ID() == arrow.STRING:
+		return s.format(data)
+	case IsString(from):
+		data, err = s.parse(data, to)
+	case arrow.IsDecimal(from.ID()):
+		data, err = s.fromDecimals(data, to)
+	case IsTime(from):
+		data = s.retype(data, Types["int"+strconv.Itoa(8*Width(from))])
+	case from.ID() == arrow.BOOL:
+		data = s.Bools(data)
+	case from.ID() == arrow.FLOAT16:
+		floats, out := Like[float32](s, arrow.PrimitiveTypes.Float32, data)
+		fromHalves(floats, Values[uint16](data))
+		data = out
+	case to.ID() == arrow.BOOL:
+		return s.toBools(data, round)
+	case to.ID() == arrow.FLOAT16 && from.ID() == arrow.FLOAT64:
+		return castToHalves[float64](s, data, round)
+	case to.ID() == arrow.FLOAT16:
+		return castToHalves[float32](s, data, round)
+	default:
+		return s.convert(data, to, round)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.Cast(data, to, round)
+}
+
+func (s *Scope) toBools(data arrow.ArrayData, round bool) (arrow.ArrayData, error) {
+	const advice = "only 0 and 1 are values of bool; compare the column with 0 instead"
+	data, err := s.Cast(data, arrow.PrimitiveTypes.Uint8, round)
+	if err != nil {
+		return nil, fmt.Errorf("a value is out of range: %s", advice)
+	}
+	valid := Valid(data)
+	for i, v := range Values[uint8](data) {
+		if v > 1 && valid(i) {
+			return nil, fmt.Errorf("%d is out of range: %s", v, advice)
+		}
+	}
+	return s.PackBools(data), nil
+}
+
+func castToHalves[F Float](s *Scope, data arrow.ArrayData, round bool) (arrow.ArrayData, error) {
+	to, exact := arrow.FixedWidthTypes.Float16, arrow.IsInteger(data.DataType().ID()) && !round
+	floats, err := s.Cast(data, TypeOf[F](), true)
+	if err != nil {
+		return nil, err
+	}
+	halves, out := Like[uint16](s, to, data)
+	if toHalves(halves, Values[F](floats)) && !exact {
+		return out, nil
+	}
+	back, _ := Make[float32](s, len(halves))
+	fromHalves(back, halves)
+	valid := Valid(data)
+	for i, v := range Values[F](floats) {
+		switch {
+		case math.Abs(float64(v)) >= halfOverflow && !math.IsInf(float64(v), 0) && valid(i):
+			return nil, outOfRange(v, to)
+		case exact && F(back[i]) != v && valid(i):
+			return nil, inexact(v, to)
+		}
+	}
+	return out, nil
+}
+
+// fromDecimals returns decimals as float64, or as text that loses no digit where the target is not a float.
+func (s *Scope) fromDecimals(data arrow.ArrayData, to arrow.DataType) (arrow.ArrayData, error) {
+	scale := data.DataType().(arrow.DecimalType).GetScale()
+	unscaled, ok := s.smallDecimals(data)
+	switch {
+	case ok && scale == 0:
+		return unscaled, nil
+	case !ok || scale < 0 || scale > 22 || !isFloat(to):
+		return s.format(data)
+	}
+	floats, out := Like[float64](s, arrow.PrimitiveTypes.Float64, data)
+	unit := math.Pow10(int(scale))
+	for i, v := range Values[int64](unscaled) {
+		floats[i] = float64(v) / unit
+	}
+	return out, nil
+}
+
+// smallDecimals returns decimals as int64 without their scale, if they all fit.
+func (s *Scope) smallDecimals(data arrow.ArrayData) (out arrow.ArrayData, ok bool) {
+	words := Width(data.DataType()) / 8
+	if words == 0 {
+		out, err := s.convert(s.retype(data, arrow.PrimitiveTypes.Int32), arrow.PrimitiveTypes.Int64, false)
+		return out, err == nil
+	}
+	in := pool.Cast[int64](Bytes(s.Zeroed(data)))
+	values, out := Like[int64](s, arrow.PrimitiveTypes.Int64, data)
+	for i := range values {
+		values[i] = in[i*words]
+		for _, high := range in[i*words+1 : (i+1)*words] {
+			if high != values[i]>>63 {
+				return nil, false
+			}
+		}
+	}
+	return out, true
+}
+
+// parse reads strings as the widest type of the target's kind.
+func (s *Scope) parse(data arrow.ArrayData, to arrow.DataType) (arrow.ArrayData, error) {
+	switch to.ID() {
+	case arrow.BOOL:
+		return parseAs(s, data, to, func(text string) (bit uint8, err error) {
+			set, err := strconv.ParseBool(text)
+			if set {
+				bit = 1
+			}
+			return bit, err
+		})
+	case arrow.FLOAT16, arrow.FLOAT32, arrow.FLOAT64:
+		return parseAs(s, data, to, func(text string) (float64, error) { return strconv.ParseFloat(text, 64) })
+	case arrow.UINT64:
+		return parseAs(s, data, to, func(text string) (uint64, error) { return strconv.ParseUint(whole(text), 10, 64) })
+	}
+	return parseAs(s, data, to, func(text string) (int64, error) { return strconv.ParseInt(whole(text), 10, 64) })
+}
+
+// whole drops a fraction that is all zeros.
+func whole(text string) string {
+	if point := strings.IndexByte(text, '.'); point >= 0 && strings.TrimRight(text[point:], "0") == "." {
+		return text[:point]
+	}
+	return text
+}
+
+func parseAs[T Number](s *Scope, data arrow.ArrayData, to arrow.DataType, parse func(string) (T, error)) (arrow.ArrayData, error) {
+	values, out := Like[T](s, TypeOf[T](), data)
+	texts, valid := s.Texts(data), Valid(data)
+	clear(values)
+	for i := range values {
+		if !valid(i) {
+			continue
+		}
+		var err error
+		if values[i], err = parse(strings.TrimSpace(texts.String(i))); err != nil {
+			return nil, fmt.Errorf("%.60q is not a value of type %v", texts.String(i), to)
+		}
+	}
+	return out, nil
+}
+
+func (s *Scope) format(data arrow.ArrayData) (arrow.ArrayData, error) {
+	switch from := data.DataType(); {
+	case IsString(from):
+		texts := s.Texts(data)
+		return s.Strings(data, texts.Size(), func(to []byte, i int) []byte { return append(to, texts.Bytes(i)...) })
+	case from.ID() == arrow.BOOL:
+		return formatAs(s, data, func(to []byte, v uint8) []byte { return strconv.AppendBool(to, v == 1) })
+	case from.ID() == arrow.UINT64:
+		return formatAs(s, data, func(to []byte, v uint64) []byte { return strconv.AppendUint(to, v, 10) })
+	case arrow.IsInteger(from.ID()):
+		return formatAs(s, data, func(to []byte, v int64) []byte { return strconv.AppendInt(to, v, 10) })
+	case isFloat(from):
+		size := max(8*Width(from), 32)
+		return formatAs(s, data, func(to []byte, v float64) []byte { return strconv.AppendFloat(to, v, 'g', -1, size) })
+	}
+	return s.formatDecimals(data)
+}
+
+func (s *Scope) formatDecimals(data arrow.ArrayData) (arrow.ArrayData, error) {
+	width, scale := Width(data.DataType()), int(data.DataType().(arrow.DecimalType).GetScale())
+	bytes, bigEndian := Bytes(data), make([]byte, width)
+	value, modulus := new(big.Int), new(big.Int).Lsh(big.NewInt(1), uint(8*width))
+	return s.Strings(data, 16*data.Len(), func(to []byte, i int) []byte {
+		copy(bigEndian, bytes[i*width:])
+		slices.Reverse(bigEndian)
+		if value.SetBytes(bigEndian); bigEndian[0] >= 0x80 {
+			to = append(to, '-')
+			value.Sub(modulus, value)
+		}
+		start := len(to)
+		if to = value.Append(to, 10); scale <= 0 {
+			return append(to, strings.Repeat("0", -scale)...)
+		}
+		for len(to)-start <= scale {
+			to = slices.Insert(to, start, '0')
+		}
+		return slices.Insert(to, len(to)-scale, '.')
+	})
+}
+
+func formatAs[T Number](s *Scope, data arrow.ArrayData, write func([]byte, T) []byte) (arrow.ArrayData, error) {
+	wide, err := s.Cast(data, TypeOf[T](), false)
+	if err != nil {
+		return nil, err
+	}
+	values := Values[T](wide)
+	return s.Strings(data, 24*len(values), func(to []byte, i int) []byte { return write(to, values[i]) })
+}

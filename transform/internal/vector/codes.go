@@ -1,0 +1,83 @@
+package vector
+
+import (
+	"math/bits"
+	"math/rand/v2"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/zeebo/xxh3"
+)
+
+// Integers returns the values of data as int64.
+func (s *Scope) Integers(data arrow.ArrayData) ([]int64, error) {
+	data, err := s.Cast(data, arrow.PrimitiveTypes.Int64, false)
+	if err != nil {
+		return nil, err
+	}
+	return Values[int64](data), nil
+}
+
+// A table is a fixed hash table with open addressing. It is so sparse that a look-up seldom takes a second step, which
+// makes it about twice as fast as a map.
+type table[K comparable] struct {
+	classes []K
+	slots   []int32 // positions in classes, or -1
+	shift   uint
+}
+
+func newTable[K comparable](classes []K, hash func(K) uint64) table[K] {
+	size := bits.Len(uint(len(classes))) + 1
+	size = max(size, min(size+4, 16))
+	t := table[K]{classes, make([]int32, 1<<size), uint(64 - size)}
+	for i := range t.slots {
+		t.slots[i] = -1
+	}
+	for code, class := range classes {
+		at := int(hash(class) >> t.shift)
+		for t.slots[at] >= 0 {
+			at = (at + 1) & (len(t.slots) - 1)
+		}
+		t.slots[at] = int32(code)
+	}
+	return t
+}
+
+func (t *table[K]) code(key K, hash uint64) int64 {
+	for at := int(hash >> (t.shift & 63)); ; at++ {
+		if code := t.slots[at&(len(t.slots)-1)]; code < 0 || t.classes[code] == key {
+			return int64(code)
+		}
+	}
+}
+
+// TextCodes returns a function that sets the position in classes of each string of an array, or -1.
+func TextCodes(classes []string) func(*Scope, arrow.ArrayData, []int64) error {
+	t := newTable(classes, xxh3.HashString)
+	return func(s *Scope, data arrow.ArrayData, codes []int64) error {
+		texts := s.Texts(data)
+		for i := range codes {
+			key := texts.String(i)
+			codes[i] = t.code(key, xxh3.HashString(key))
+		}
+		return nil
+	}
+}
+
+// IntegerCodes is [TextCodes] for integers.
+func IntegerCodes(classes []int64) func(*Scope, arrow.ArrayData, []int64) error {
+	seed := rand.Uint64()
+	t := newTable(classes, func(key int64) uint64 { return mix(key, seed) })
+	return func(s *Scope, data arrow.ArrayData, codes []int64) error {
+		keys, err := s.Integers(data)
+		for i, key := range keys {
+			codes[i] = t.code(key, mix(key, seed))
+		}
+		return err
+	}
+}
+
+func mix(key int64, seed uint64) uint64 {
+	const golden = 0x9e3779b97f4a7c15
+	hi, lo := bits.Mul64(uint64(key)^seed, golden)
+	return (hi ^ lo) * golden
+}

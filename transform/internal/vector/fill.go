@@ -1,0 +1,116 @@
+package vector
+
+import (
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/internal/pool"
+)
+
+// Scalar returns an array of one value of type t, which the garbage collector owns. The value is read from its text,
+// and nil stands for zero.
+func Scalar(t arrow.DataType, value any) (arrow.ArrayData, error) {
+	s := &Scope{Mem: memory.NewGoAllocator()}
+	builder := array.NewBuilder(s.Mem, t)
+	switch text := fmt.Sprint(value); {
+	case value == nil:
+		builder.AppendEmptyValue()
+	case IsNumber(t):
+		data, _ := Scalar(arrow.BinaryTypes.String, text)
+		return s.Cast(data, t, false)
+	case IsString(t) && t == Storage(t):
+		builder.(interface{ Append(string) }).Append(text)
+	default:
+		if err := builder.AppendValueFromString(text); err != nil || builder.NullN() > 0 {
+			return nil, fmt.Errorf("%.60q is not a value of type %v", text, t)
+		}
+	}
+	return builder.NewArray().Data(), nil
+}
+
+// Fill returns data with a [Scalar] of its [Leaf] type for each null value. A null list becomes empty, or full of
+// that value if its size is fixed.
+func (s *Scope) Fill(data, scalar arrow.ArrayData) (arrow.ArrayData, error) {
+	if _, ok := Item(data.DataType()); ok {
+		lists, err := s.Lists(data)
+		if err != nil {
+			return nil, err
+		}
+		items, err := s.Fill(lists.Items, scalar)
+		if err != nil {
+			return nil, err
+		}
+		return s.wrap(lists, items, nil), nil
+	}
+	data, err := s.Decode(data)
+	if err != nil || !HasNulls(data) {
+		return data, err
+	}
+	if Width(data.DataType()) > 0 {
+		return s.Data(data.DataType(), data.Len(), []*memory.Buffer{nil, s.filled(data, Bytes(scalar))}), nil
+	}
+	rows, _ := Make[gather.Row](s, data.Len())
+	for i := range rows {
+		rows[i] = gather.Row{Index: uint32(i)}
+	}
+	for i := range Nulls(data) {
+		rows[i] = gather.Row{Part: 1}
+	}
+	return s.Gather([]arrow.ArrayData{data, scalar}, rows)
+}
+
+// Zeroed returns an array whose type has a [Width], with zeros beneath its nulls.
+func (s *Scope) Zeroed(data arrow.ArrayData) arrow.ArrayData {
+	if !HasNulls(data) {
+		return data
+	}
+	return s.Data(data.DataType(), data.Len(), []*memory.Buffer{s.Validity(data), s.filled(data, make([]byte, Width(data.DataType())))})
+}
+
+func (s *Scope) filled(data arrow.ArrayData, value []byte) *memory.Buffer {
+	out, buffer := Make[byte](s, data.Len()*len(value))
+	copy(out, Bytes(data))
+	switch len(value) {
+	case 4:
+		setNulls(pool.Cast[[4]byte](out), data, [4]byte(value))
+	case 8:
+		setNulls(pool.Cast[[8]byte](out), data, [8]byte(value))
+	default:
+		for i := range Nulls(data) {
+			copy(out[i*len(value):], value)
+		}
+	}
+	return buffer
+}
+
+func setNulls[T any](values []T, data arrow.ArrayData, value T) {
+	for i := range Nulls(data) {
+		values[i] = value
+	}
+}
+
+// Zeros returns an array of the decoded type, the length and the nulls of data, that shares no value with it.
+func (s *Scope) Zeros(data arrow.ArrayData) (arrow.ArrayData, error) {
+	data, err := s.Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	if width := Width(data.DataType()); width > 0 {
+		zeros, buffer := Make[byte](s, width*data.Len())
+		clear(zeros)
+		return s.Data(data.DataType(), data.Len(), []*memory.Buffer{s.Validity(data), buffer}), nil
+	}
+	builder, valid := Hold(s, array.NewBuilder(s.Mem, data.DataType())), Valid(data)
+	for i := range data.Len() {
+		if valid(i) {
+			builder.AppendEmptyValue()
+		} else {
+			builder.AppendNull()
+		}
+	}
+	return Hold(s, builder.NewArray()).Data(), nil
+}

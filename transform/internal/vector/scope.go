@@ -1,0 +1,201 @@
+// Package vector does the Arrow bookkeeping of the built-in transforms, so that their loops see plain Go slices.
+// It takes arrays as they come: sliced, with nulls, and with anything at all stored beneath a null.
+package vector
+
+import (
+	"encoding/binary"
+	"iter"
+	"math/bits"
+	"unsafe"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/millrace-io/millrace/internal/pool"
+)
+
+// A Scope owns all that is made for one batch, and releases it at once. What must outlive it is retained first.
+type Scope struct {
+	Mem  memory.Allocator
+	held []interface{ Release() }
+}
+
+// Release releases all that the scope holds.
+func (s *Scope) Release() {
+	for _, held := range s.held {
+		held.Release()
+	}
+	s.held = nil
+}
+
+// Hold hands v over to the scope.
+func Hold[T interface{ Release() }](s *Scope, v T) T {
+	s.held = append(s.held, v)
+	return v
+}
+
+// Make returns n values that may hold anything, and their buffer.
+func Make[T any](s *Scope, n int) ([]T, *memory.Buffer) {
+	var value T
+	buffer := Hold(s, pool.Buffer(s.Mem, n*int(unsafe.Sizeof(value))))
+	return pool.Cast[T](buffer.Bytes()), buffer
+}
+
+// Bitmap returns n bits that are all equal to set.
+func (s *Scope) Bitmap(n int, set bool) *memory.Buffer {
+	bytes, buffer := Make[byte](s, (n+7)/8)
+	clear(bytes)
+	bitutil.SetBitsTo(bytes, 0, int64(n), set)
+	return buffer
+}
+
+// Data assembles an array of n values. The first buffer is their validity, or nil.
+func (s *Scope) Data(t arrow.DataType, n int, buffers []*memory.Buffer, children ...arrow.ArrayData) arrow.ArrayData {
+	nulls := 0
+	if buffers[0] != nil {
+		nulls = n - bitutil.CountSetBits(buffers[0].Bytes(), 0, n)
+	}
+	if nulls == 0 {
+		buffers[0] = nil
+	}
+	return Hold(s, array.NewData(t, n, buffers, children, nulls, 0))
+}
+
+// Slice returns the values of data from lo up to hi.
+func (s *Scope) Slice(data arrow.ArrayData, lo, hi int) arrow.ArrayData {
+	if lo == 0 && hi == data.Len() {
+		return data
+	}
+	return Hold(s, array.NewSliceData(data, int64(lo), int64(hi)))
+}
+
+// Like returns an array of type t with the length and the nulls of data. The caller sets all its values.
+func Like[T any](s *Scope, t arrow.DataType, data arrow.ArrayData) ([]T, arrow.ArrayData) {
+	values, buffer := Make[T](s, data.Len())
+	return values, s.Data(t, data.Len(), []*memory.Buffer{s.Validity(data), buffer})
+}
+
+// Values returns the values of a fixed-width array, without copying.
+func Values[T any](data arrow.ArrayData) []T {
+	if data.Len() == 0 {
+		return nil
+	}
+	return pool.Cast[T](data.Buffers()[1].Bytes())[data.Offset():][:data.Len()]
+}
+
+// Width returns the bytes in a value of type t, or 0 unless they are whole, fixed in number and all there is to it.
+func Width(t arrow.DataType) int {
+	if fixed, ok := Storage(t).(arrow.FixedWidthDataType); ok && fixed.ID() != arrow.DICTIONARY {
+		return fixed.BitWidth() / 8
+	}
+	return 0
+}
+
+// Bytes returns the values of an array whose type has a [Width], without copying.
+func Bytes(data arrow.ArrayData) []byte {
+	if data.Len() == 0 {
+		return nil
+	}
+	width := Width(data.DataType())
+	return data.Buffers()[1].Bytes()[data.Offset()*width:][:data.Len()*width]
+}
+
+// Storage returns the type in which values of type t are laid out.
+func Storage(t arrow.DataType) arrow.DataType {
+	if extension, ok := t.(arrow.ExtensionType); ok {
+		return extension.StorageType()
+	}
+	return t
+}
+
+// HasNulls reports whether any value of data is null.
+func HasNulls(data arrow.ArrayData) bool {
+	if data.NullN() == 0 || len(data.Buffers()) == 0 || data.Buffers()[0] == nil || data.Buffers()[0].Len() == 0 {
+		return false
+	}
+	return data.NullN() > 0 || bitutil.CountSetBits(data.Buffers()[0].Bytes(), data.Offset(), data.Len()) < data.Len()
+}
+
+// Valid returns a function that reports whether a value of data is not null.
+func Valid(data arrow.ArrayData) func(i int) bool {
+	if !HasNulls(data) {
+		return func(int) bool { return true }
+	}
+	bitmap, offset := data.Buffers()[0].Bytes(), data.Offset()
+	return func(i int) bool { return bitutil.BitIsSet(bitmap, offset+i) }
+}
+
+// Validity returns the validity of data from bit 0, or nil if it has no nulls. It may be data's own.
+func (s *Scope) Validity(data arrow.ArrayData) *memory.Buffer {
+	switch {
+	case !HasNulls(data):
+		return nil
+	case data.Offset() == 0:
+		return data.Buffers()[0]
+	}
+	return s.copyBits(data.Buffers()[0], data.Offset(), data.Len())
+}
+
+func (s *Scope) copyBits(from *memory.Buffer, offset, n int) *memory.Buffer {
+	to := s.Bitmap(n, false)
+	if n > 0 {
+		bitutil.CopyBitmap(from.Bytes(), offset, n, to.Bytes(), 0)
+	}
+	return to
+}
+
+// Nulls yields the position of each null in data.
+func Nulls(data arrow.ArrayData) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		if !HasNulls(data) {
+			return
+		}
+		bitmap, offset, n := data.Buffers()[0].Bytes(), data.Offset(), data.Len()
+		for at := offset / 8; at*8 < offset+n; at += 8 {
+			for unset := ^word(bitmap[at:]); unset != 0; unset &= unset - 1 {
+				if i := at*8 + bits.TrailingZeros64(unset) - offset; uint(i) < uint(n) && !yield(i) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// word returns up to the first 64 bits of a bitmap.
+func word(bitmap []byte) uint64 {
+	if len(bitmap) >= 8 {
+		return binary.LittleEndian.Uint64(bitmap)
+	}
+	var padded [8]byte
+	copy(padded[:], bitmap)
+	return binary.LittleEndian.Uint64(padded[:])
+}
+
+// Bools returns the values of a boolean array as bytes that are 0 or 1.
+func (s *Scope) Bools(data arrow.ArrayData) arrow.ArrayData {
+	values, out := Like[uint8](s, arrow.PrimitiveTypes.Uint8, data)
+	if len(values) == 0 {
+		return out
+	}
+	packed := s.copyBits(data.Buffers()[1], data.Offset(), data.Len()).Bytes()
+	for at, b := range packed[:len(values)/8] {
+		spread := uint64(b) * 0x0101010101010101 & 0x8040201008040201
+		binary.LittleEndian.PutUint64(values[at*8:], (spread+0x7f7f7f7f7f7f7f7f)>>7&0x0101010101010101)
+	}
+	for i := len(values) &^ 7; i < len(values); i++ {
+		values[i] = packed[i/8] >> (i % 8) & 1
+	}
+	return out
+}
+
+// PackBools is the inverse of [Scope.Bools].
+func (s *Scope) PackBools(data arrow.ArrayData) arrow.ArrayData {
+	values := Values[uint8](data)
+	packed, buffer := Make[byte](s, (len(values)+7)/8)
+	for at := range packed {
+		packed[at] = byte(word(values[at*8:]) & 0x0101010101010101 * 0x0102040810204080 >> 56)
+	}
+	return s.Data(arrow.FixedWidthTypes.Boolean, len(values), []*memory.Buffer{s.Validity(data), buffer})
+}

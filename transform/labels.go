@@ -1,0 +1,207 @@
+package transform
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"github.com/millrace-io/millrace/transform/internal/vector"
+)
+
+// MaxClasses is the most classes that a [LabelEncoder] fits.
+const MaxClasses = 1 << 26
+
+// LabelOptions configure [EncodeLabels].
+type LabelOptions struct {
+	// Classes are the labels in the order of their codes; integers are written in decimal. Without them, the encoder
+	// scans the rows of all ranks when it is first bound, and sorts the labels that occur.
+	Classes []string
+	// AllowUnknown gives any other label the code -1. Otherwise such a label is an error.
+	AllowUnknown bool
+}
+
+// A LabelEncoder is a transform that replaces labels with int64 codes from 0. It keeps the classes that it fitted, so
+// use the same one for validation data.
+type LabelEncoder struct {
+	recipe
+	mu      sync.Mutex
+	classes []string
+}
+
+// EncodeLabels encodes a column of strings, integers or booleans, in a dictionary or in lists too.
+func EncodeLabels(column string, options LabelOptions) *LabelEncoder {
+	t := &LabelEncoder{classes: slices.Clone(options.Classes)}
+	t.recipe = recipe{called("encode_labels", column), func(ctx context.Context, in Input) (edit, error) {
+		return replacing(in.Schema, []string{column}, func(field *arrow.Field) (kernel, error) {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			switch leaf := vector.Storage(vector.Leaf(field.Type)); {
+			case vector.IsString(leaf):
+				return stringLabels.plan(ctx, t, in, field, options.AllowUnknown)
+			case leaf.ID() == arrow.BOOL:
+				return boolLabels.plan(ctx, t, in, field, options.AllowUnknown)
+			case arrow.IsInteger(leaf.ID()):
+				return integerLabels.plan(ctx, t, in, field, options.AllowUnknown)
+			}
+			return nil, wrongType(field.Type, "strings, integers or booleans; cast it first")
+		})
+	}}
+	return t
+}
+
+// Classes returns the labels in the order of their codes. Unless they were given, there are none until it is bound.
+func (t *LabelEncoder) Classes() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.classes)
+}
+
+// Decode returns the label that has the given code.
+func (t *LabelEncoder) Decode(code int64) (label string, ok bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if code < 0 || code >= int64(len(t.classes)) {
+		return "", false
+	}
+	return t.classes[code], true
+}
+
+// A labelKind is how labels of one kind are read and written, as keys of type K.
+type labelKind[K string | int64] struct {
+	// keys opens an array that is not a dictionary. A key may point into it.
+	keys   func(*vector.Scope, arrow.ArrayData) ([]K, error)
+	parse  func(string) (K, error)
+	format func(K) string
+	// table returns the function that sets the code of each value of an array, or -1.
+	table func(classes []K) func(*vector.Scope, arrow.ArrayData, []int64) error
+}
+
+var (
+	stringLabels = labelKind[string]{
+		keys: func(s *vector.Scope, data arrow.ArrayData) ([]string, error) {
+			texts, keys := s.Texts(data), make([]string, data.Len())
+			for i := range keys {
+				keys[i] = texts.String(i)
+			}
+			return keys, nil
+		},
+		parse:  func(text string) (string, error) { return text, nil },
+		format: strings.Clone,
+		table:  vector.TextCodes,
+	}
+	integerLabels = labelKind[int64]{
+		keys:   (*vector.Scope).Integers,
+		parse:  func(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) },
+		format: func(key int64) string { return strconv.FormatInt(key, 10) },
+		table:  vector.IntegerCodes,
+	}
+	boolLabels = labelKind[int64]{
+		keys: (*vector.Scope).Integers,
+		parse: func(text string) (key int64, err error) {
+			set, err := strconv.ParseBool(text)
+			if set {
+				key = 1
+			}
+			return key, err
+		},
+		format: func(key int64) string { return strconv.FormatBool(key == 1) },
+		table:  vector.IntegerCodes,
+	}
+)
+
+func (k labelKind[K]) plan(ctx context.Context, t *LabelEncoder, in Input, field *arrow.Field, allowUnknown bool) (_ kernel, err error) {
+	if len(t.classes) == 0 {
+		if t.classes, err = k.fit(ctx, in, field.Name); err != nil {
+			return nil, err
+		}
+	}
+	keys, seen := make([]K, len(t.classes)), make(map[K]bool, len(t.classes))
+	for i, class := range t.classes {
+		if keys[i], err = k.parse(class); err != nil {
+			return nil, fmt.Errorf("the class %.60q is not a value of type %v", class, vector.Leaf(field.Type))
+		}
+		if seen[keys[i]] {
+			return nil, fmt.Errorf("the class %.60q is given twice; give it once", class)
+		}
+		seen[keys[i]] = true
+	}
+	encode, classes := k.table(keys), t.classes
+	fn := onLeaves(field, arrow.PrimitiveTypes.Int64, func(s *vector.Scope, labels arrow.ArrayData) (arrow.ArrayData, error) {
+		var negative int64
+		codes, err := s.Int64s(labels, func(values arrow.ArrayData, codes []int64) error {
+			err := encode(s, values, codes)
+			for _, code := range codes {
+				negative |= code
+			}
+			return err
+		})
+		if err != nil || allowUnknown || negative >= 0 {
+			return codes, err
+		}
+		return codes, checkKnown(s, labels, codes, classes)
+	})
+	if len(classes) <= 4096 {
+		text, _ := json.Marshal(classes)
+		field.Metadata = arrow.NewMetadata([]string{ClassesKey}, []string{string(text)})
+	}
+	return fn, nil
+}
+
+func checkKnown(s *vector.Scope, labels, codes arrow.ArrayData, classes []string) error {
+	valid := vector.Valid(codes)
+	for i, code := range vector.Values[int64](codes) {
+		if code < 0 && valid(i) {
+			label := vector.Hold(s, array.MakeFromData(labels)).ValueStr(i)
+			return fmt.Errorf("the label %.60q is not among the classes (%s); add it, or set allow_unknown=true", label, listed(classes))
+		}
+	}
+	return nil
+}
+
+func (k labelKind[K]) fit(ctx context.Context, in Input, column string) ([]string, error) {
+	seen := map[K]string{}
+	note := func(s *vector.Scope, leaves arrow.ArrayData) (arrow.ArrayData, error) {
+		data, err := s.Decode(leaves)
+		if err != nil {
+			return nil, err
+		}
+		keys, err := k.keys(s, data)
+		valid := vector.Valid(data)
+		for i, key := range keys {
+			if _, ok := seen[key]; ok || !valid(i) {
+				continue
+			}
+			if len(seen) == MaxClasses {
+				return nil, fmt.Errorf("there are more than %d classes; hash the column instead", MaxClasses)
+			}
+			class := k.format(key)
+			key, _ = k.parse(class) // one that outlives the record
+			seen[key] = class
+		}
+		return leaves, err
+	}
+	err := scanColumns(ctx, in, []string{column}, func(s *vector.Scope, _ int, data arrow.ArrayData) error {
+		_, err := s.MapLeaves(data, note)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(seen) == 0 {
+		return nil, errors.New("the column has no labels to fit; give the classes")
+	}
+	classes := make([]string, 0, len(seen))
+	for _, key := range slices.Sorted(maps.Keys(seen)) {
+		classes = append(classes, seen[key])
+	}
+	return classes, nil
+}

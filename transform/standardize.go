@@ -1,0 +1,232 @@
+package transform
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/millrace-io/millrace/transform/internal/vector"
+)
+
+// Moments are the mean and standard deviation of a column of numbers, or of each position in a column of lists. A
+// single value stands for every position.
+type Moments struct{ Mean, Std []float64 }
+
+// A Standardizer is a transform that subtracts a mean and divides by a standard deviation.
+type Standardizer struct {
+	recipe
+	mu      sync.Mutex
+	moments map[string]Moments
+}
+
+// Standardize gives columns of numbers, or each position in columns of equally long lists, a mean of 0 and a standard
+// deviation of 1. When it is first bound it scans the rows of all ranks, leaving out nulls and NaNs; a constant is
+// given a deviation of 1. It keeps what it found, so use the same Standardizer for validation data.
+func Standardize(columns ...string) *Standardizer { return standardizer(columns, nil) }
+
+// StandardizeWith is [Standardize] with given moments, and scans nothing.
+func StandardizeWith(given Moments, columns ...string) *Standardizer {
+	moments := map[string]Moments{}
+	for _, column := range columns {
+		moments[column] = given.clone()
+	}
+	return standardizer(columns, moments)
+}
+
+// Moments returns those of a column. They are empty until they have been fitted.
+func (t *Standardizer) Moments(column string) Moments {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.moments[column].clone()
+}
+
+func (m Moments) clone() Moments { return Moments{slices.Clone(m.Mean), slices.Clone(m.Std)} }
+
+func standardizer(columns []string, moments map[string]Moments) *Standardizer {
+	t := &Standardizer{moments: moments}
+	t.recipe = recipe{called("standardize", columns...), func(ctx context.Context, in Input) (edit, error) {
+		if _, err := replacing(in.Schema, columns, Moments{[]float64{0}, []float64{1}}.kernel); err != nil {
+			return edit{}, err
+		}
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.moments == nil {
+			var err error
+			if t.moments, err = fitMoments(ctx, in, columns); err != nil {
+				return edit{}, err
+			}
+		}
+		return replacing(in.Schema, columns, func(field *arrow.Field) (kernel, error) { return t.moments[field.Name].kernel(field) })
+	}}
+	return t
+}
+
+func (m Moments) kernel(field *arrow.Field) (kernel, error) {
+	float, err := floatFor(field.Type)
+	if err != nil || depth(field.Type) > 1 {
+		return nil, wrongType(field.Type, "numbers or lists of numbers")
+	}
+	width, fixed := vector.Size(field.Type)
+	if depth(field.Type) == 0 {
+		width = 1
+	} else if !fixed {
+		width = max(len(m.Mean), len(m.Std), 1)
+	}
+	if len(m.Mean) != 1 && len(m.Mean) != width || len(m.Std) != 1 && len(m.Std) != width {
+		return nil, fmt.Errorf("%d means and %d deviations do not match %v; give one of each, or one for each position", len(m.Mean), len(m.Std), field.Type)
+	}
+	finite := func(v float64) bool { return v-v == 0 }
+	if slices.ContainsFunc(m.Mean, func(v float64) bool { return !finite(v) }) ||
+		slices.ContainsFunc(m.Std, func(v float64) bool { return !finite(v) || v <= 0 }) {
+		return nil, errors.New("each mean must be finite, and each deviation finite and above 0")
+	}
+	field.Type, field.Metadata = vector.WithLeaf(field.Type, float), arrow.Metadata{}
+	return byFloat(float, standardizeKernel[float32], standardizeKernel[float64])(m), nil
+}
+
+// An affine is what to subtract from a value, and what to multiply it by then.
+type affine[F vector.Float] struct{ mean, factor F }
+
+func standardizeKernel[F vector.Float](m Moments) kernel {
+	// Narrow rows are taken several at a time.
+	width := max(len(m.Mean), len(m.Std))
+	affines := make([]affine[F], (511+width)/width*width)
+	for i := range affines {
+		affines[i] = affine[F]{F(m.Mean[i%len(m.Mean)]), F(1 / m.Std[i%len(m.Std)])}
+	}
+	leaves := func(s *vector.Scope, data arrow.ArrayData) (arrow.ArrayData, error) {
+		in, out, result, err := floats[F](s, data)
+		for lo := 0; lo < len(in); lo += len(affines) {
+			standardize(out[lo:], in[lo:min(lo+len(affines), len(in))], affines)
+		}
+		return result, err
+	}
+	return func(s *vector.Scope, data arrow.ArrayData) (arrow.ArrayData, error) {
+		if width == 1 {
+			return s.MapLeaves(data, leaves)
+		}
+		lists, _, err := evenLists(s, data, width)
+		if err != nil {
+			return nil, err
+		}
+		items, err := leaves(s, lists.Items)
+		if err != nil {
+			return nil, err
+		}
+		return s.Wrap(lists, items), nil
+	}
+}
+
+func standardize[F vector.Float](out, in []F, affines []affine[F]) {
+	out, affines = out[:len(in)], affines[:len(in)]
+	i := 0
+	for ; i+4 <= len(in); i += 4 {
+		v, o, a := in[i:i+4:i+4], out[i:i+4:i+4], affines[i:i+4:i+4]
+		o[0], o[1] = (v[0]-a[0].mean)*a[0].factor, (v[1]-a[1].mean)*a[1].factor
+		o[2], o[3] = (v[2]-a[2].mean)*a[2].factor, (v[3]-a[3].mean)*a[3].factor
+	}
+	for ; i < len(in); i++ {
+		out[i] = (in[i] - affines[i].mean) * affines[i].factor
+	}
+}
+
+// evenLists opens lists that must all have width items, but for those that are null. A width below 0 stands for that
+// of the first, and is returned as it is if there is none.
+func evenLists(s *vector.Scope, data arrow.ArrayData, width int) (vector.Lists, int, error) {
+	lists, err := s.Lists(data)
+	if err != nil {
+		return lists, 0, err
+	}
+	valid := vector.Valid(data)
+	for i, hi := range lists.Offsets[1:] {
+		if n := hi - lists.Offsets[i]; n != width && valid(i) {
+			if width >= 0 {
+				return lists, 0, fmt.Errorf("a list has %d items, not %d; pad the lists to one length first", n, width)
+			}
+			width = n
+		}
+	}
+	return lists, width, nil
+}
+
+// A tally sums the values at one position, one by one, so that it does not matter how the scan was cut into records.
+// It sums their distances from the first, which keeps the variance exact beside a large mean.
+type tally struct{ n, first, sum, squares float64 }
+
+func fitMoments(ctx context.Context, in Input, columns []string) (map[string]Moments, error) {
+	tallies := make([][]tally, len(columns))
+	err := scanColumns(ctx, in, columns, func(s *vector.Scope, column int, data arrow.ArrayData) (err error) {
+		width := 1
+		if depth(data.DataType()) > 0 {
+			if width = len(tallies[column]); tallies[column] == nil {
+				width = -1
+			}
+			var lists vector.Lists
+			if lists, width, err = evenLists(s, data, width); err != nil || width < 0 {
+				return err
+			}
+			data = lists.Items
+		}
+		if tallies[column] == nil {
+			tallies[column] = make([]tally, width)
+		}
+		if data, err = s.Cast(data, arrow.PrimitiveTypes.Float64, true); err != nil {
+			return err
+		}
+		if data, err = s.Fill(data, notANumber); err != nil {
+			return err
+		}
+		addRows(tallies[column], vector.Values[float64](data))
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	moments := map[string]Moments{}
+	for i, column := range columns {
+		if moments[column], err = momentsOf(tallies[i]); err != nil {
+			return nil, fmt.Errorf("column %q %w", column, err)
+		}
+	}
+	return moments, nil
+}
+
+var notANumber, _ = vector.Scalar(arrow.PrimitiveTypes.Float64, math.NaN())
+
+func addRows(tallies []tally, values []float64) {
+	for ; len(values) > 0; values = values[len(tallies):] {
+		for j, v := range values[:len(tallies)] {
+			if math.IsNaN(v) {
+				continue
+			}
+			t := &tallies[j]
+			if t.n == 0 {
+				t.first = v
+			}
+			d := v - t.first
+			t.n, t.sum, t.squares = t.n+1, t.sum+d, t.squares+float64(d*d)
+		}
+	}
+}
+
+func momentsOf(tallies []tally) (m Moments, err error) {
+	if !slices.ContainsFunc(tallies, func(t tally) bool { return t.n > 0 }) {
+		return m, errors.New("has no values to fit; give mean and std")
+	}
+	for _, t := range tallies {
+		n := max(t.n, 1)
+		shift := t.sum / n
+		std := math.Sqrt(max(t.squares/n-float64(shift*shift), 0))
+		if std-std != 0 {
+			return m, errors.New("has an infinite value or variance; filter such rows out, or give mean and std")
+		}
+		m.Mean, m.Std = append(m.Mean, t.first+shift), append(m.Std, cmp.Or(std, 1))
+	}
+	return m, nil
+}
