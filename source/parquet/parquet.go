@@ -1,0 +1,43 @@
+// Package parquet streams rows from Parquet files, whatever wrote them.
+//
+// It reads inside row groups: only the pages that hold the rows asked for are fetched and decoded. Columns have the
+// types and values that pyarrow gives them.
+package parquet
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/millrace-io/millrace/internal/parquetfile"
+	"github.com/millrace-io/millrace/internal/table"
+	"github.com/millrace-io/millrace/source"
+	"github.com/millrace-io/millrace/source/files"
+)
+
+// Options say what to read. The zero value reads every column of local files.
+type Options struct {
+	// Columns are the columns to deliver, in order. None means all.
+	Columns []string
+	// Store resolves the location that is given to [Open]. Nil means [files.Local].
+	Store files.Store
+}
+
+// Open opens a file, a folder or a glob as one table. It reads each file's footer, and keeps no file open.
+func Open(ctx context.Context, location string, opts Options) (source.Source, error) {
+	list, format, err := files.Find(ctx, opts.Store, location)
+	if err != nil {
+		return nil, err
+	}
+	if format != files.Parquet {
+		return nil, fmt.Errorf("%s: is %s, not Parquet; open it with package ipc", list[0].Location(), format)
+	}
+	return OpenFiles(ctx, list, opts)
+}
+
+// OpenFiles opens the listed files as one table, in their order. [files.Find] lists several locations.
+func OpenFiles(ctx context.Context, list []files.File, opts Options) (source.Source, error) {
+	open := func(ctx context.Context, file files.File) (table.Part, error) { return parquetfile.Open(ctx, file) }
+	return table.Open(ctx, list, open, table.Options{Columns: opts.Columns})
+}
+
+var _ table.Zoner = (*parquetfile.File)(nil)
