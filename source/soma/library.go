@@ -1,0 +1,79 @@
+package soma
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+
+	"github.com/millrace-io/millrace/source/soma/internal/tiledb"
+)
+
+// ErrNoLibrary is the error of [Open] when libtiledb is missing or too old.
+var ErrNoLibrary = errors.New("reading SOMA needs libtiledb")
+
+// condaLibrary is where conda puts libtiledb in an environment.
+var condaLibrary = cmp.Or(
+	map[string]string{"darwin": "lib/libtiledb.dylib", "windows": "Library/bin/tiledb.dll"}[runtime.GOOS],
+	"lib/libtiledb.so",
+)
+
+func loadLibrary(path string) (*tiledb.Library, error) {
+	const remedy = "run `conda install -c conda-forge tiledb` and activate that environment, " +
+		"or set MILLRACE_TILEDB to the library's path"
+	path = cmp.Or(path, os.Getenv("MILLRACE_TILEDB"))
+	if prefix := os.Getenv("CONDA_PREFIX"); path == "" && prefix != "" {
+		path = filepath.Join(prefix, condaLibrary)
+	}
+	if path == "" {
+		return nil, fmt.Errorf("%w; %s", ErrNoLibrary, remedy)
+	}
+	lib, err := tiledb.Load(path)
+	if err != nil {
+		return nil, fmt.Errorf("%w (%w); %s", ErrNoLibrary, err, remedy)
+	}
+	return lib, nil
+}
+
+// settings returns TileDB's configuration: ours, then the usual AWS variables, then the user's.
+func settings(user map[string]string) map[string]string {
+	config := map[string]string{
+		"sm.enable_signal_handlers": "false", // Ctrl-C is the program's
+		"sm.mem.malloc_trim":        "false", // or each query faults its tiles' memory in again
+		// In 2.30 this merge may outlive its query, and then crashes the process.
+		"sm.query.sparse_global_order.preprocess_tile_merge": "0",
+		// What tiledbsoma allows for tile indexes, which are large in the Census.
+		"sm.mem.reader.sparse_global_order.ratio_array_data": "0.3",
+	}
+	if region := cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")); region != "" {
+		config["vfs.s3.region"] = region
+	}
+	endpoint, err := url.Parse(cmp.Or(os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL")))
+	if err == nil && endpoint.Host != "" {
+		config["vfs.s3.scheme"] = endpoint.Scheme
+		config["vfs.s3.endpoint_override"] = endpoint.Host + endpoint.Path
+		config["vfs.s3.use_virtual_addressing"] = "false"
+	}
+	maps.Copy(config, user)
+	return config
+}
+
+// tileBudget returns the settings under which a query holds only a few tiles of coordinates at a time; left alone, it
+// loads them all. An array that forbids duplicates splits its budget among all its fragments, whichever are read.
+func tileBudget(capacity int64, fragments int) map[string]string {
+	const leastTotal, leastBytes, coordinateBytes = 10 << 30, 20 << 20, 32
+	each := max(leastBytes, 2*capacity*coordinateBytes)
+	all := each * int64(fragments)
+	total := max(leastTotal, 2*all)
+	ratio := func(bytes int64) string { return strconv.FormatFloat(float64(bytes)/float64(total), 'f', -1, 64) }
+	return map[string]string{
+		"sm.mem.total_budget":                                   strconv.FormatInt(total, 10),
+		"sm.mem.reader.sparse_global_order.ratio_coords":        ratio(all),
+		"sm.mem.reader.sparse_unordered_with_dups.ratio_coords": ratio(each),
+	}
+}
