@@ -71,6 +71,16 @@ type Request struct {
 	Ranges []partition.Range
 	// Mem allocates the records' buffers and any large scratch space.
 	Mem memory.Allocator
+	// Borrow, if set, lets the records point into storage that others can change, such as a mapped file. A source that
+	// uses it calls it before Read returns. The caller then touches the values only to copy them, under
+	// [runtime/debug.SetPanicOnFault], and trusts the copy only if the lender is unchanged afterwards.
+	Borrow func(Lender)
+}
+
+// A Lender is storage that records point into. Lenders of the same storage are equal.
+type Lender interface {
+	// Unchanged fails if the storage may have changed since the source was opened.
+	Unchanged() error
 }
 
 // A Result answers a [Request].
