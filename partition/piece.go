@@ -1,9 +1,7 @@
 package partition
 
 import (
-	"cmp"
 	"iter"
-	"slices"
 )
 
 // MaxWindowRows is the most rows that a window or a chunk may be asked to hold.
@@ -84,15 +82,15 @@ func Partition(order iter.Seq[Range], share Share, mixing Mixing, epoch int) ite
 			return yield(piece)
 		}
 
-		wanted := share.positions
-		for span, chunks := range windows(order, share, mixing.WindowSize) {
+		wanted := share.Positions
+		for span, chunks := range Windows(order, share, mixing.WindowSize) {
 			if len(wanted) == 0 {
 				break
 			}
 			if span.Hi <= wanted[0].Lo {
 				continue
 			}
-			chunks = slices.SortedFunc(slices.Values(chunks), func(a, b Range) int { return cmp.Compare(a.Lo, b.Lo) })
+			chunks = Sorted(chunks)
 			for len(wanted) > 0 && wanted[0].Lo < span.Hi {
 				if !emit(chunks, NewKey(mixing.Seed, epoch, forWindow, span.Lo), wanted[0].Intersect(span).Shift(-span.Lo)) {
 					return
@@ -115,9 +113,9 @@ func Partition(order iter.Seq[Range], share Share, mixing Mixing, epoch int) ite
 	}
 }
 
-// windows yields the positions and the chunks of every rank's windows, on the world size that the epoch began on.
-// The chunks are valid until the next are yielded.
-func windows(order iter.Seq[Range], share Share, size int64) iter.Seq2[Range, []Range] {
+// Windows yields the positions and the chunks of every window of share's epoch, whichever rank has it. They are fixed
+// by the world size that the epoch began on. The chunks are in no order, and valid until the next are yielded.
+func Windows(order iter.Seq[Range], share Share, size int64) iter.Seq2[Range, []Range] {
 	return func(yield func(Range, []Range) bool) {
 		var (
 			rank          int

@@ -1,6 +1,10 @@
 package partition
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
 
 // A Range is the rows from Lo up to, but not including, Hi.
 type Range struct{ Lo, Hi int64 }
@@ -57,4 +61,11 @@ func Cut(ranges []Range, positions ...Range) []Range {
 		}
 	}
 	return parts
+}
+
+// Sorted returns a copy of disjoint ranges in ascending order.
+func Sorted(ranges []Range) []Range {
+	ranges = slices.Clone(ranges)
+	slices.SortFunc(ranges, func(a, b Range) int { return cmp.Compare(a.Lo, b.Lo) })
+	return ranges
 }

@@ -36,12 +36,13 @@ type Share struct {
 	Rows, Padding int64
 	// Steps is its number of batches, and MostSteps that of the rank with the most.
 	Steps, MostSteps int64
+	// Positions are the places of its rows in the epoch's order, ascending.
+	Positions []Range
 
 	batchSize  int64
 	rank       int
-	total      int64   // rows in the epoch
-	firstWorld int     // the world size that the epoch began on, which fixed its windows
-	positions  []Range // ascending
+	total      int64 // rows in the epoch
+	firstWorld int   // the world size that the epoch began on, which fixed its windows
 }
 
 // NewShare returns a rank's share of an epoch of so many rows. The last of legs is the present one, whose Steps is
@@ -67,7 +68,7 @@ func NewShare(rows, batchSize int64, rank int, legs ...Leg) (Share, error) {
 	n := Rows(remaining)
 	share, err := schedule(n, batchSize, rank, now)
 	first := split(n, rank, now.WorldSize).Lo
-	share.total, share.firstWorld, share.positions = rows, legs[0].WorldSize, Cut(remaining, Range{first, first + share.Rows})
+	share.total, share.firstWorld, share.Positions = rows, legs[0].WorldSize, Cut(remaining, Range{first, first + share.Rows})
 	return share, err
 }
 

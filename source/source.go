@@ -106,6 +106,12 @@ type Projector interface {
 	Project(ctx context.Context, columns []string) (Source, error)
 }
 
+// A Sparse source leaves out some of its files' rows.
+type Sparse interface {
+	// FileRow returns the number within its file of a group's row.
+	FileRow(group int, row int64) int64
+}
+
 // Rows returns the number of rows in all groups.
 func (l Layout) Rows() int64 {
 	var rows int64

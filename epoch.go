@@ -1,0 +1,203 @@
+package millrace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"math"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+)
+
+// ErrClosed is what an epoch returns once it or its loader is closed, or another epoch has been started.
+var ErrClosed = errors.New("the epoch was closed before its end")
+
+// An Epoch is one pass over a rank's share. Its batches belong to the caller, who should release each one so that its
+// memory is reused; one that is kept is never overwritten, and never stalls the pipeline.
+type Epoch struct {
+	loader *Loader
+	ctx    context.Context
+	id     int64
+
+	// Guarded by the loader's mu.
+	at  position
+	err error
+}
+
+// Epoch starts the epoch of that number, and closes the one before. It ends with an error if ctx does.
+//
+// A resumed loader delivers only what is left: nothing of the epochs before its state's, and the rest of that one.
+// Otherwise every call starts at the epoch's first step.
+func (l *Loader) Epoch(ctx context.Context, number int) *Epoch {
+	l.abandon(l.open.Load())
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.started++
+	e := &Epoch{loader: l, ctx: ctx, id: l.started}
+	switch {
+	case l.closed:
+		e.err = ErrClosed
+	case number < 0 || number == math.MaxInt:
+		e.err = fmt.Errorf("epoch is %d; epochs count from 0", number)
+	case l.resuming.Load() && number < l.resumed.epoch:
+		e.err = io.EOF
+	default:
+		e.begin(number)
+	}
+	return e
+}
+
+// begin joins the pipeline that has read ahead into this epoch, or starts another.
+func (e *Epoch) begin(number int) {
+	l, ctx := e.loader, e.ctx
+	e.at = l.startOf(number)
+	l.resuming.Store(false)
+	l.commit(e.at)
+	r := l.run.Load()
+	if r != nil && (l.open.Load() != 0 || r.next != number || number >= r.end) {
+		l.stop()
+		r = nil
+	}
+	if e.at.share.Steps == 0 || !l.bound.ChangesRows && e.at.step >= e.at.share.Steps {
+		e.err = e.ranOut()
+		return
+	}
+	if r == nil {
+		r = l.start(ctx, e.at)
+		l.run.Store(r)
+	}
+	r.unwatch = context.AfterFunc(ctx, func() { r.cancel(context.Cause(ctx)) })
+	l.open.Store(e.id)
+}
+
+// Next waits for the next batch. It returns io.EOF after the last, and repeats that or any other error.
+func (e *Epoch) Next() (arrow.RecordBatch, error) { return e.NextContext(context.Background()) }
+
+// NextContext is Next, but gives up waiting when ctx ends. That loses nothing, and the epoch can go on.
+func (e *Epoch) NextContext(ctx context.Context) (arrow.RecordBatch, error) {
+	l := e.loader
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if e.err == nil && l.open.Load() != e.id {
+		e.err = ErrClosed
+	}
+	for e.err == nil {
+		r := l.run.Load()
+		if e.ctx.Err() != nil {
+			r.cancel(context.Cause(e.ctx))
+		}
+		batch, err := r.queue.Next(ctx)
+		if err != nil {
+			if ctx.Err() != nil {
+				return nil, context.Cause(ctx)
+			}
+			if e.err = err; r.ctx.Err() != nil {
+				e.err = context.Cause(r.ctx)
+			}
+			l.stop()
+			break
+		}
+
+		delivered := batch.Record.NumRows() > 0
+		if delivered {
+			e.at.step, e.at.cursor = e.at.step+1, batch.End
+			l.commit(e.at)
+		}
+		if batch.Last {
+			r.next++
+			if e.err = e.ranOut(); !r.unwatch() || !errors.Is(e.err, io.EOF) {
+				l.stop()
+			}
+			l.open.Store(0)
+		} else if l.finished(e.at) {
+			e.err = io.EOF
+			l.stop()
+		}
+		if delivered {
+			return batch.Record, nil
+		}
+		batch.Release()
+	}
+	return nil, e.err
+}
+
+// ranOut ends an epoch that has no more rows.
+func (e *Epoch) ranOut() error {
+	l := e.loader
+	if !l.bound.ChangesRows {
+		return io.EOF
+	}
+	if e.at.step < int64(l.opts.Steps) {
+		return fmt.Errorf("rank %d ran out of rows after %d of epoch %d's %d steps; lower the steps", l.opts.Rank, e.at.step, e.at.epoch, l.opts.Steps)
+	}
+	l.commit(l.freshAt(e.at.epoch + 1))
+	return io.EOF
+}
+
+// Close ends the epoch. If that is before its last batch, it stops the pipeline, waits for it and releases what was
+// queued. It may be called at any time, more than once, and from any goroutine.
+func (e *Epoch) Close() { e.loader.abandon(e.id) }
+
+// All yields the batches and then the error, if there is one. It closes the epoch when the loop ends.
+func (e *Epoch) All() iter.Seq2[arrow.RecordBatch, error] {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		defer e.Close()
+		for {
+			batch, err := e.Next()
+			if errors.Is(err, io.EOF) || !yield(batch, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Reader returns the epoch as an Arrow reader, which releases each batch when it moves to the next. Releasing the
+// reader closes the epoch.
+func (e *Epoch) Reader() array.RecordReader {
+	r := &reader{epoch: e}
+	r.Retain()
+	return r
+}
+
+type reader struct {
+	epoch *Epoch
+	refs  atomic.Int64
+	batch arrow.RecordBatch
+	err   error
+}
+
+func (r *reader) Schema() *arrow.Schema          { return r.epoch.loader.Schema() }
+func (r *reader) RecordBatch() arrow.RecordBatch { return r.batch }
+func (r *reader) Record() arrow.RecordBatch      { return r.batch }
+func (r *reader) Retain()                        { r.refs.Add(1) }
+
+func (r *reader) Next() bool {
+	r.drop()
+	r.batch, r.err = r.epoch.Next()
+	return r.err == nil
+}
+
+func (r *reader) Err() error {
+	if errors.Is(r.err, io.EOF) {
+		return nil
+	}
+	return r.err
+}
+
+func (r *reader) Release() {
+	if r.refs.Add(-1) == 0 {
+		r.drop()
+		r.epoch.Close()
+	}
+}
+
+func (r *reader) drop() {
+	if r.batch != nil {
+		r.batch.Release()
+		r.batch = nil
+	}
+}

@@ -1,0 +1,116 @@
+package millrace
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/millrace-io/millrace/partition"
+	"github.com/millrace-io/millrace/transform"
+)
+
+// A Tail says what to do when the rows do not fill every rank's last batch.
+type Tail = partition.Tail
+
+// The tail policies, which package partition describes.
+const (
+	Even   = partition.Even
+	Drop   = partition.Drop
+	Pad    = partition.Pad
+	Uneven = partition.Uneven
+)
+
+// Options configure a [Loader]. The zero value shuffles the whole source into batches of 128 rows.
+type Options struct {
+	// BatchSize is the number of rows delivered at a step. The default is 128.
+	BatchSize int
+	// ReadBatchSize is the number of rows that leave the read and mix stages at a time. Pages are decoded whole
+	// whatever it is, so a small one costs little and never shrinks a transform batch.
+	ReadBatchSize int
+	// TransformBatchSize is the number of rows in one call of the transforms. The default is 8,192, or the larger of
+	// the other two sizes; if 8,192 rows would pass 256 MiB going in or coming out, it is as many as fit.
+	TransformBatchSize int
+
+	// NoShuffle delivers the rows in stored order.
+	NoShuffle bool
+	// Seed decides the order of every epoch. All ranks need the same.
+	Seed int64
+	// ChunkSize is the most adjacent rows that move together, and WindowSize the number of rows that are permuted
+	// together. Smaller chunks and larger windows mix better. The defaults come from the source's layout.
+	ChunkSize, WindowSize int
+
+	// Rank is this process's number among WorldSize. See [FromLauncher].
+	Rank, WorldSize int
+	// Tail is the tail policy. The default is Even.
+	Tail Tail
+	// Steps, if set, ends every epoch after so many steps. It is how ranks keep equal steps when a transform changes
+	// the row count; a rank that runs out of rows before then fails.
+	Steps int
+
+	// Transforms are applied in turn to each transform batch.
+	Transforms []transform.Transform
+	// Resume continues from a [Loader.State]. Sizes that are left at their defaults are taken from it.
+	Resume *State
+
+	// The options below never change the output.
+
+	// Epochs, if set, is the number of the first epoch that will not be asked for, so that it is not read ahead.
+	Epochs int
+	// Workers is the size of each pool. The default is one for each core.
+	Workers int
+	// Prefetch is the number of batches kept ready. The default covers two transform batches.
+	Prefetch int
+	// Memory is the budget in bytes for all data in the pipeline. The default is what full speed needs, up to 2 GiB.
+	Memory int64
+	// Allocator, if set, replaces the loader's pools. With the default, a batch that is never released is collected.
+	Allocator memory.Allocator
+}
+
+// Limits, far above any real job.
+const (
+	maxWorldSize = 1 << 20
+	maxWorkers   = 1 << 12
+	maxPrefetch  = 1 << 20
+)
+
+// Validate reports every option that is wrong whatever the source, one on each line. [New] calls it.
+func (o Options) Validate() error {
+	var problems []error
+	for _, option := range []struct {
+		name        string
+		value, most int64
+	}{
+		{"batch size", int64(o.BatchSize), partition.MaxWindowRows},
+		{"read batch size", int64(o.ReadBatchSize), partition.MaxWindowRows},
+		{"transform batch size", int64(o.TransformBatchSize), partition.MaxWindowRows},
+		{"chunk size", int64(o.ChunkSize), partition.MaxWindowRows},
+		{"window size", int64(o.WindowSize), partition.MaxWindowRows},
+		{"world size", int64(o.WorldSize), maxWorldSize},
+		{"steps", int64(o.Steps), math.MaxInt64},
+		{"epochs", int64(o.Epochs), math.MaxInt64},
+		{"workers", int64(o.Workers), maxWorkers},
+		{"prefetch", int64(o.Prefetch), maxPrefetch},
+		{"memory", o.Memory, math.MaxInt64},
+	} {
+		if option.value < 0 {
+			problems = append(problems, fmt.Errorf("%s is %d; make it positive, or leave it out for the default", option.name, option.value))
+		} else if option.value > option.most {
+			problems = append(problems, fmt.Errorf("%s is %d; make it at most %d", option.name, option.value, option.most))
+		}
+	}
+	if world := max(o.WorldSize, 1); o.Rank < 0 || o.Rank >= world {
+		problems = append(problems, fmt.Errorf("rank is %d, but the world size is %d; give a rank from 0 to %d, or set the world size", o.Rank, world, world-1))
+	}
+	if !o.Tail.Valid() {
+		problems = append(problems, fmt.Errorf("tail is %q; use even, drop, pad or uneven", o.Tail))
+	}
+	return errors.Join(problems...)
+}
+
+func (o Options) withDefaults() Options {
+	o.BatchSize, o.WorldSize, o.Tail = cmp.Or(o.BatchSize, 128), cmp.Or(o.WorldSize, 1), cmp.Or(o.Tail, Even)
+	return o
+}

@@ -1,0 +1,89 @@
+package source
+
+import (
+	"fmt"
+	"sort"
+
+	"github.com/millrace-io/millrace/partition"
+)
+
+// An Index finds the groups that hold a source's rows.
+type Index struct {
+	src    Source
+	layout Layout
+	ends   []int64 // the row after each group
+}
+
+// NewIndex indexes a source.
+func NewIndex(src Source) Index {
+	x := Index{src: src, layout: src.Layout()}
+	x.ends = x.layout.GroupRows()
+	for i := 1; i < len(x.ends); i++ {
+		x.ends[i] += x.ends[i-1]
+	}
+	return x
+}
+
+// Locate returns the group that holds a row, and the row's number within it.
+func (x Index) Locate(row int64) (group int, offset int64) {
+	group = sort.Search(len(x.ends), func(i int) bool { return x.ends[i] > row })
+	return group, row - (x.ends[group] - x.layout.Groups[group].Rows)
+}
+
+// Requests turns ascending ranges of the source's rows into one request for each group that they touch.
+func (x Index) Requests(ranges []partition.Range) []Request {
+	var requests []Request
+	for _, r := range ranges {
+		for r.Len() > 0 {
+			group, offset := x.Locate(r.Lo)
+			if len(requests) == 0 || requests[len(requests)-1].Group != group {
+				requests = append(requests, Request{Group: group})
+			}
+			req, n := &requests[len(requests)-1], min(r.Hi, x.ends[group])-r.Lo
+			req.Ranges = partition.Append(req.Ranges, partition.Range{Lo: offset, Hi: offset + n})
+			r.Lo += n
+		}
+	}
+	return requests
+}
+
+// A Cost estimates one request, in bytes.
+type Cost struct {
+	Bytes   int64 // its rows as Arrow
+	Stored  int64 // its rows in storage
+	Fetched int64 // what reading them takes from storage
+}
+
+// Cost estimates a request.
+func (x Index) Cost(req Request) Cost {
+	g := x.layout.Groups[req.Group]
+	share := float64(partition.Rows(req.Ranges)) / float64(g.Rows)
+	cost := Cost{Bytes: int64(share * float64(g.Bytes)), Stored: int64(share * float64(g.Stored))}
+	edges := int64(0) // each is half of a cut
+	for _, r := range req.Ranges {
+		edges += min(r.Lo, 1) + min(g.Rows-r.Hi, 1)
+	}
+	if cost.Fetched = min(cost.Stored+edges*g.Overhead/2, g.Stored); g.Overhead >= g.Stored {
+		cost.Fetched = g.Stored
+	}
+	return cost
+}
+
+// Origin returns the file that holds a group's row, and the row's number in it.
+func (x Index) Origin(group int, row int64) (file string, fileRow int64) {
+	g := x.layout.Groups[group]
+	if file, fileRow = fmt.Sprintf("group %d", group), g.First+row; g.File < len(x.layout.Files) {
+		file = x.layout.Files[g.File].Name
+	}
+	if sparse, ok := x.src.(Sparse); ok {
+		fileRow = sparse.FileRow(group, row)
+	}
+	return file, fileRow
+}
+
+// describe names a request's file and rows.
+func (x Index) describe(req Request) string {
+	file, first := x.Origin(req.Group, req.Ranges[0].Lo)
+	_, last := x.Origin(req.Group, req.Ranges[len(req.Ranges)-1].Hi-1)
+	return fmt.Sprintf("%s, rows %d-%d", file, first, last)
+}

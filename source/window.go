@@ -1,0 +1,103 @@
+package source
+
+import (
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/internal/pool"
+	"github.com/millrace-io/millrace/partition"
+	"github.com/millrace-io/millrace/stage"
+)
+
+// IndexBytes is the memory that each row of a shuffled window takes besides its data.
+const IndexBytes = 12
+
+// A Window is the data for one piece of the plan, on its way from [Read] to [Mix]. It holds its share of the memory
+// budget until it is released.
+type Window struct {
+	Piece partition.Piece
+	// Records hold at least the piece's rows, in stored order.
+	Records []arrow.RecordBatch
+
+	order []byte // a uint32 for each of the piece's rows: its number in Records; nil if they are in order
+	mem   memory.Allocator
+	lease *stage.Lease
+	refs  atomic.Int32
+}
+
+// Retain adds a reference.
+func (w *Window) Retain() { w.refs.Add(1) }
+
+// Release gives up a reference. The last one frees the records and the budget.
+func (w *Window) Release() {
+	if w.refs.Add(-1) == 0 {
+		w.releaseRecords()
+		if w.order != nil {
+			w.mem.Free(w.order)
+		}
+		w.lease.Release()
+	}
+}
+
+func (w *Window) releaseRecords() {
+	Result{Records: w.Records}.Release()
+	w.Records = nil
+}
+
+// shuffle works out the order, for Records that hold the whole window.
+func (w *Window) shuffle() {
+	whole := pool.Dirty(w.mem, 4*int(partition.Rows(w.Piece.Window.Chunks)))
+	w.Piece.Window.Order(pool.Cast[uint32](whole))
+	if positions := w.Piece.Positions; 4*int(positions.Len()) < len(whole) {
+		defer w.mem.Free(whole)
+		w.order = pool.Dirty(w.mem, 4*int(positions.Len()))
+		copy(w.order, whole[4*positions.Lo:])
+		return
+	}
+	w.order = whole
+}
+
+// thin works out the order for Records that hold only the piece's rows, and returns which of the window's those are.
+func (w *Window) thin() (kept []bool) {
+	w.shuffle()
+	order := pool.Cast[uint32](w.order)
+	kept = make([]bool, partition.Rows(w.Piece.Window.Chunks))
+	for _, row := range order {
+		kept[row] = true
+	}
+	scratch := pool.Dirty(w.mem, 4*len(kept))
+	defer w.mem.Free(scratch)
+	renumbered, n := pool.Cast[uint32](scratch), uint32(0)
+	for row, keep := range kept {
+		if renumbered[row] = n; keep {
+			n++
+		}
+	}
+	for i, row := range order {
+		order[i] = renumbered[row]
+	}
+	return kept
+}
+
+// locate fills rows with the record and the row in it of each entry of order.
+func locate(rows []gather.Row, order []uint32, lengths []uint32) {
+	const step = 256
+	starts := make([]uint32, len(lengths)+1)
+	var hints []uint32 // the record that holds every step'th row
+	for part, n := range lengths {
+		starts[part+1] = starts[part] + n
+		for uint32(len(hints))*step < starts[part+1] {
+			hints = append(hints, uint32(part))
+		}
+	}
+	for i, row := range order {
+		part := hints[row/step]
+		for starts[part+1] <= row {
+			part++
+		}
+		rows[i] = gather.Row{Part: part, Index: row - starts[part]}
+	}
+}

@@ -1,0 +1,47 @@
+package transform
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/stage"
+)
+
+// ApplyOptions configure [Apply].
+type ApplyOptions struct {
+	// Workers is the number of calls at once. The default is one for each core.
+	Workers int
+	// Key keys the random numbers of the batch that starts at a position in an epoch. The default is those two.
+	Key func(epoch int, row int64) (uint64, uint64)
+	// Allocator is the calls' Mem. The default is the Go heap.
+	Allocator memory.Allocator
+}
+
+// Apply adds the stage that calls a bound transform for each batch, on a pool of workers.
+func Apply(in *stage.Stream[Batch], bound Bound, opts ApplyOptions) *stage.Stream[Batch] {
+	mem := cmp.Or(opts.Allocator, memory.DefaultAllocator)
+	if opts.Key == nil {
+		opts.Key = func(epoch int, row int64) (uint64, uint64) { return uint64(epoch), uint64(row) }
+	}
+	config := stage.Config{Name: "transform", Workers: cmp.Or(opts.Workers, runtime.GOMAXPROCS(0))}
+	return stage.Map(in, config, func(ctx context.Context, batch Batch) (Batch, error) {
+		first, input := batch.Start.Position(), batch.Record
+		call := Call{Mem: mem, Rand: rand.New(rand.NewPCG(opts.Key(batch.Epoch, first))), Epoch: batch.Epoch}
+		err := stage.Catch(func() (err error) {
+			batch.Record, err = bound.Apply(ctx, call, input)
+			return err
+		})
+		if err != nil {
+			return Batch{}, fmt.Errorf("rows %d-%d of this rank's epoch %d: %w", first, first+input.NumRows()-1, batch.Epoch, err)
+		}
+		batch.Start = stage.Cursor{Row: first}
+		batch.End, batch.Bytes = batch.Start.After(batch.Record.NumRows()), gather.RecordSize(batch.Record)
+		return batch, nil
+	})
+}

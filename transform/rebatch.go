@@ -1,0 +1,109 @@
+package transform
+
+import (
+	"cmp"
+	"context"
+	"iter"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/stage"
+)
+
+// A Batch is a record and its place in the epoch.
+type Batch = stage.Batch[arrow.RecordBatch]
+
+// RebatchOptions configure [Rebatch].
+type RebatchOptions struct {
+	// Name is the stage's. The default is "rebatch".
+	Name string
+	// Size is the number of rows in a batch.
+	Size int64
+	// SizeAt, if set, replaces Size. It gives the rows in the batch that starts at a position in an epoch.
+	SizeAt func(epoch int, row int64) int64
+	// Skip is how many rows to pass over at the start, when resuming inside a transform batch.
+	Skip int64
+	// Allocator holds the batches that are joined. The default is the Go heap.
+	Allocator memory.Allocator
+}
+
+// Rebatch adds a stage that regroups its input into batches of exactly the given size; only an epoch's last may be
+// shorter. It slices where it can and copies only to join. It releases each input once its rows are passed on.
+func Rebatch(in *stage.Stream[Batch], opts RebatchOptions) *stage.Stream[Batch] {
+	opts.Allocator = cmp.Or(opts.Allocator, memory.DefaultAllocator)
+	if opts.SizeAt == nil {
+		opts.SizeAt = func(int, int64) int64 { return opts.Size }
+	}
+	config := stage.Config{Name: cmp.Or(opts.Name, "rebatch")}
+	return stage.Loop(in, config, func(_ context.Context, batches iter.Seq2[Batch, error], emit func(Batch) bool) error {
+		r := rebatcher{RebatchOptions: opts}
+		defer r.clear()
+		for batch, err := range batches {
+			if err == nil {
+				err = r.add(batch, emit)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if len(r.parts) == 0 {
+			return nil
+		}
+		return r.flush(emit)
+	})
+}
+
+// A rebatcher holds the batch that is being filled.
+type rebatcher struct {
+	RebatchOptions
+	next  Batch
+	parts []arrow.RecordBatch
+	room  int64
+}
+
+func (r *rebatcher) add(in Batch, emit func(Batch) bool) error {
+	rows := in.Record.NumRows()
+	lo := min(r.Skip, rows)
+	r.Skip -= lo
+	// An epoch's end is passed on even if no rows come with it.
+	for first := true; lo < rows || first && in.Last; first = false {
+		if len(r.parts) == 0 {
+			r.next = Batch{Epoch: in.Epoch, Start: in.Start.After(lo)}
+			r.room = max(r.SizeAt(in.Epoch, r.next.Start.Position()), 1)
+		}
+		hi := min(lo+r.room, rows)
+		if hi-lo == rows {
+			in.Retain()
+			r.parts = append(r.parts, in.Record)
+		} else {
+			r.parts = append(r.parts, in.Record.NewSlice(lo, hi))
+		}
+		r.next.End, r.next.Last = in.Start.After(hi), in.Last && hi == rows
+		r.next.Bytes += in.Bytes * (hi - lo) / max(rows, 1)
+		if r.room, lo = r.room-(hi-lo), hi; r.room == 0 || r.next.Last {
+			if err := r.flush(emit); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *rebatcher) flush(emit func(Batch) bool) (err error) {
+	r.next.Record, err = gather.Concat(r.Allocator, r.parts)
+	r.clear()
+	if err == nil && !emit(r.next) {
+		return stage.ErrClosed
+	}
+	return err
+}
+
+func (r *rebatcher) clear() {
+	for _, part := range r.parts {
+		part.Release()
+	}
+	clear(r.parts)
+	r.parts = r.parts[:0]
+}
