@@ -129,6 +129,9 @@ func (b binder) term(e Expr, negate bool) (t Term, err error) {
 	if t, err = b.leaf(Term{Path: path, Type: d.DataType, Not: negate}, d, e.op, e.operands); err != nil {
 		return t, fmt.Errorf("column %s is %s: %w", e.column, d.DataType, err)
 	}
+	if t.Op == OpIn && len(t.Values) == 0 && !t.Not {
+		return never, nil
+	}
 	return t, nil
 }
 

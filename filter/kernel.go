@@ -63,6 +63,9 @@ func kernelOf(t Term, d domain) (kernel, error) {
 	case 64:
 		return numeric(t, cell.Values[int64]), nil
 	}
+	if !slices.ContainsFunc(t.Values, func(value any) bool { return value != nil && integer(value).BitLen() > 62 }) {
+		return numeric(t, saturated), nil
+	}
 	return func(c *cell.Column, valid, out Mask) {
 		testEach(c.Bigs(), func(n *big.Int) bool { return t.holds(n) }, valid, out)
 	}, nil
@@ -119,6 +122,22 @@ type numbers interface {
 
 func halves(c *cell.Column) []float32 {
 	return each(cell.Values[float16.Num](c), func(h *float16.Num) float32 { return cell.Half(*h) })
+}
+
+// saturated returns wide decimals as int64s, the nearest for those that do not fit.
+func saturated(c *cell.Column) []int64 {
+	stride, out := cell.Bits(c.Type)/64, make([]int64, c.Len)
+	all := arrow.GetData[int64](c.Data.Buffers()[1].Bytes())[c.Offset*stride:]
+	for i := range out {
+		words := all[i*stride:][:stride]
+		out[i] = words[0]
+		for _, word := range words[1:] {
+			if word != words[0]>>63 {
+				out[i] = math.MaxInt64 ^ words[stride-1]>>63
+			}
+		}
+	}
+	return out
 }
 
 func numeric[T numbers](t Term, valuesOf func(*cell.Column) []T) kernel {

@@ -65,7 +65,7 @@ type testSyntax struct {
 	Is       *operandSyntax     `parser:"  @@"`
 	Not      bool               `parser:"| @'not'?"`
 	In       bool               `parser:"  ( @'in'"`
-	List     []operandSyntax    `parser:"    ('(' (@@ (',' @@?)*)? ')' | '[' (@@ (',' @@?)*)? ']')"`
+	List     []operandSyntax    `parser:"    ('(' | '[') (@@ ((?! ',' (')' | ']')) ',' @@)* ','?)? (')' | ']')"`
 	Between  []operandSyntax    `parser:"  | 'between' @@ 'and' @@"`
 	Like     string             `parser:"  | @('like' | 'ilike')"`
 	Pattern  []operandSyntax    `parser:"    @@ ('escape' @@)? ) )?"`
@@ -176,11 +176,11 @@ var pythonEscapes = strings.NewReplacer(`\\`, `\`, `\'`, `'`, `\"`, `"`)
 func (g *guard) Next() (lexer.Token, error) {
 	token, err := g.Lexer.Next()
 	switch v := token.Value; {
-	case v == "(":
+	case v == "(" || v == "[":
 		if g.depth++; g.depth > MaxDepth {
 			return token, &SyntaxError{g.text, token.Pos.Offset, errTooDeep.Error()}
 		}
-	case v == ")":
+	case v == ")" || v == "]":
 		g.depth--
 	case g.backslashes && len(v) > 1 && (v[0] == '\'' || v[0] == '"'):
 		token.Value = quote(pythonEscapes.Replace(v[1:len(v)-1]), v[:1])
