@@ -3,17 +3,22 @@ package filter_test
 import (
 	_ "embed"
 	"encoding/json"
+	"errors"
 	"flag"
 	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-io/millrace/filter"
 	"github.com/millrace-io/millrace/internal/testenv"
+	"github.com/millrace-io/millrace/source"
+	"github.com/millrace-io/millrace/source/parquet"
+	"github.com/millrace-io/millrace/source/sourcetest"
 )
 
 var (
@@ -45,6 +50,27 @@ func TestAgreesWithDuckDB(t *testing.T) {
 			}
 			assert.Equal(t, c.IDs, ids, c.Text)
 			assert.Equal(t, c.IDs, eval(t, bind(t, p.String(), record.Schema()), record), "as printed: %s", p)
+		}
+	})
+
+	t.Run("select from Parquet", func(t *testing.T) {
+		src, err := parquet.Open(t.Context(), filepath.Join(dir, "table.parquet"), parquet.Options{Columns: []string{"id"}})
+		require.NoError(t, err)
+		defer src.Close()
+		for _, c := range cases {
+			e, err := filter.Parse(c.Text)
+			require.NoError(t, err)
+			ids := []int{}
+			selected, err := source.Select(t.Context(), src, source.Selection{Filter: e})
+			if !errors.Is(err, source.ErrNoRows) {
+				require.NoError(t, err, c.Text)
+				for _, record := range sourcetest.ReadAll(t, selected) {
+					for _, id := range record.Column(0).(*array.Int64).Int64Values() {
+						ids = append(ids, int(id))
+					}
+				}
+			}
+			assert.Equal(t, c.IDs, ids, c.Text)
 		}
 	})
 }

@@ -30,7 +30,7 @@ type Selection struct {
 	// File, if set, is a local path at which the result is kept. If the file exists it is loaded in place of a scan,
 	// and refused if it is damaged or was made from other data or by another selection.
 	File string
-	// Workers is the number of goroutines that scan. Zero means one for each CPU, or more if the source asks for them.
+	// Workers is the number of goroutines that scan. Zero means one for each CPU. [Layout.Readers] may raise it.
 	Workers int
 	// Memory is about the most bytes that the scan holds at once. Zero means 256 MiB.
 	Memory int64
