@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"runtime/debug"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -96,7 +97,8 @@ func (s *Selected) Read(ctx context.Context, req Request) (Result, error) {
 	var made Result
 	defer func() { made.Release() }() // unless it is handed over
 	for _, piece := range inPieces(covering, pieceRows(group)) {
-		if err := s.readPiece(ctx, Request{req.Group, piece, req.Mem}, &made); err != nil {
+		req.Ranges = piece
+		if err := s.readPiece(ctx, req, &made); err != nil {
 			span := partition.Range{Lo: piece[0].Lo, Hi: piece[len(piece)-1].Hi}
 			return Result{}, fmt.Errorf("selected from rows %v: %w", span.Shift(group.First), err)
 		}
@@ -129,6 +131,7 @@ func (s *Selected) readPiece(ctx context.Context, req Request, result *Result) e
 		return nil
 	}
 	defer read.Release()
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // the records may be borrowed
 	record, err := compact(req.Mem, read.Records, req.Ranges, wanted, int(count))
 	if err == nil {
 		result.Records = append(result.Records, record)

@@ -168,10 +168,10 @@ func (s *scan) prune(ctx context.Context, group int, rows int64, fine bool) (may
 		if !ok {
 			return nil, nil
 		}
-		result, err := zoner.Zones(ctx, ZoneRequest{group, path, fine})
+		result, err := zoner.Zones(ctx, ZoneRequest{Group: group, Path: path, Fine: fine})
 		if err == nil && fine && len(result.Zones) == 0 { // the group's own zone may still settle this column
 			s.fetched.Add(result.Fetched)
-			result, err = zoner.Zones(ctx, ZoneRequest{group, path, false})
+			result, err = zoner.Zones(ctx, ZoneRequest{Group: group, Path: path})
 		}
 		s.fetched.Add(result.Fetched)
 		return result.Zones, err
@@ -182,7 +182,7 @@ func (s *scan) do(ctx context.Context, mem memory.Allocator, task scanTask) erro
 	var records []arrow.RecordBatch
 	var all []stretch
 	if task.read {
-		read, err := readExactly(ctx, s.src, Request{task.group.index, task.ranges, mem})
+		read, err := readExactly(ctx, s.src, Request{Group: task.group.index, Ranges: task.ranges, Mem: mem})
 		if err != nil {
 			return err
 		}
