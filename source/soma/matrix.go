@@ -12,6 +12,7 @@ import (
 
 	"github.com/millrace-io/millrace/partition"
 	"github.com/millrace-io/millrace/source/soma/internal/tiledb"
+	"github.com/millrace-io/millrace/transform"
 )
 
 const (
@@ -67,7 +68,7 @@ func (m *matrix) field(name string) arrow.Field {
 	if name == Values {
 		return arrow.Field{Name: name, Type: arrow.ListOf(m.valueType())}
 	}
-	width := arrow.NewMetadata([]string{"millrace.width"}, []string{strconv.Itoa(m.width)})
+	width := arrow.NewMetadata([]string{transform.WidthKey}, []string{strconv.Itoa(m.width)})
 	return arrow.Field{Name: name, Type: arrow.ListOf(arrow.PrimitiveTypes.Int32), Metadata: width}
 }
 

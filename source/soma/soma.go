@@ -23,7 +23,7 @@ import (
 // The columns that hold X.
 const (
 	// Indices lists a cell's genes, ascending, as int32 positions in [Source.Genes]. Its field's metadata gives the
-	// number of genes under "millrace.width".
+	// number of genes under [transform.WidthKey].
 	Indices = "X_indices"
 	// Values lists the values of those genes, in the layer's own type.
 	Values = "X_values"

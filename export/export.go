@@ -1,0 +1,164 @@
+// Package export writes a source's rows as Parquet that is laid out for shuffled reading: small pages, a page index,
+// a checksum on each page, and for each column the encoding that decodes fastest for its size.
+//
+//	loader ──▶ shuffle (optional, spills to disk) ──▶ row groups ──▶ encode (a pool) ──▶ files ──▶ one rename
+//
+// The output folder appears whole or not at all, and nothing is ever overwritten.
+package export
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/millrace-io/millrace"
+	"github.com/millrace-io/millrace/internal/pool"
+	"github.com/millrace-io/millrace/source"
+	"github.com/millrace-io/millrace/transform"
+)
+
+const (
+	defaultMemory = 2 << 30
+	batchBytes    = 1 << 20 // of the records that pass from stage to stage
+	mostBatchRows = 8192
+	// encoderBytes is what an encoder needs: a row group, a copy in one piece, its levels, and its pages twice.
+	encoderBytes = 5 * groupBytes
+)
+
+// ErrNoRows is the error of [Write] when there is nothing to write.
+var ErrNoRows = errors.New("there are no rows to export")
+
+// Options configure [Write]. The zero value writes the rows in their stored order.
+type Options struct {
+	// Shuffle writes the rows in a uniformly random order, which depends only on Seed and the number of rows. Rows
+	// that do not fit in Memory wait on the output's disk, uncompressed.
+	Shuffle bool
+	Seed    int64
+	// Transforms are applied before the rows are shuffled and written. Seed also keys their random numbers.
+	Transforms []transform.Transform
+
+	// Workers is the size of each pool. The default is one for each core.
+	Workers int
+	// Memory is the budget in bytes. The default is 2 GiB.
+	Memory int64
+	// Progress, if set, is called often, one call at a time.
+	Progress func(Progress)
+}
+
+// Progress says how far an export is. A shuffled one reads every row before it writes the first.
+type Progress struct {
+	// Total is the number of rows to write, or 0 while a transform that changes it is running.
+	Total int64 `json:"total"`
+	// Read and Written count rows.
+	Read    int64 `json:"read"`
+	Written int64 `json:"written"`
+	// Files and Bytes measure the output.
+	Files int   `json:"files"`
+	Bytes int64 `json:"bytes"`
+}
+
+// Write writes every row of src to the folder dir, and returns the final progress. It leaves src open.
+//
+// The folder must be missing or empty, or the error matches [io/fs.ErrExist]. The files are written in a hidden folder
+// beside it, which takes its place once they are all on disk. An error or the end of ctx removes that folder; if the
+// process is killed, the next export to dir does.
+func Write(ctx context.Context, src source.Source, dir string, opts Options) (Progress, error) {
+	return write(ctx, src, dir, opts, fileBytes)
+}
+
+// An exporter is one run of [Write].
+type exporter struct {
+	folder    *folder
+	encoder   *encoder
+	encoders  int
+	batchRows int64
+	fileBytes int64
+
+	mu       sync.Mutex
+	progress Progress
+	observe  func(Progress)
+}
+
+func write(ctx context.Context, src source.Source, dir string, opts Options, fileBytes int64) (Progress, error) {
+	total := src.Layout().Rows()
+	if total == 0 {
+		return Progress{}, ErrNoRows
+	}
+	folder, err := createFolder(dir)
+	if err != nil {
+		return Progress{}, err
+	}
+	defer folder.close()
+	mem := pool.Mapped()
+	defer mem.Close()
+
+	// A quarter of the memory is for reading, a quarter for encoding, and the rest for the shuffle.
+	memory := cmp.Or(opts.Memory, defaultMemory)
+	var bytes int64
+	for _, group := range src.Layout().Groups {
+		bytes += group.Bytes
+	}
+	loader, err := millrace.NewContext(ctx, src, millrace.Options{
+		BatchSize: int(rowsInBatch(bytes / total)), NoShuffle: true, Seed: opts.Seed, Transforms: opts.Transforms,
+		Epochs: 1, Workers: opts.Workers, Memory: cmp.Or(memory/4, memory), Allocator: mem,
+	})
+	if err != nil {
+		return Progress{}, err
+	}
+	defer loader.Close()
+
+	rowBytes := loader.Plan().OutputRowBytes
+	x := &exporter{
+		folder: folder, batchRows: rowsInBatch(rowBytes), fileBytes: fileBytes, observe: opts.Progress,
+		encoders: max(1, min(cmp.Or(opts.Workers, runtime.GOMAXPROCS(0)), int(memory/4/encoderBytes))),
+	}
+	if x.encoder, err = newEncoder(mem, loader.Schema()); err != nil {
+		return Progress{}, err
+	}
+	if loader.Steps(0) >= 0 {
+		x.progress.Total = total
+	}
+	err = x.writeFiles(ctx, func(ctx context.Context) stream {
+		rows := x.read(ctx, loader)
+		if !opts.Shuffle {
+			return rows
+		}
+		s := &shuffler{mem: mem, seed: uint64(opts.Seed), budget: memory/8*3 + 1, batchRows: int(x.batchRows), dir: folder.path}
+		return s.shuffle(ctx, rows, total*(rowBytes+keyBytes))
+	})
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return Progress{}, err
+	}
+	return x.progress, folder.publish()
+}
+
+func rowsInBatch(rowBytes int64) int64 { return min(max(batchBytes/max(rowBytes, 1), 1), mostBatchRows) }
+
+// read yields the loader's rows.
+func (x *exporter) read(ctx context.Context, loader *millrace.Loader) stream {
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		for batch, err := range loader.Epoch(ctx, 0).All() {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			x.report(func(p *Progress) { p.Read += batch.NumRows() })
+			if !yield(batch, nil) {
+				return
+			}
+		}
+		x.report(func(p *Progress) { p.Total = p.Read })
+	}
+}
+
+func (x *exporter) report(change func(*Progress)) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if change(&x.progress); x.observe != nil {
+		x.observe(x.progress)
+	}
+}
