@@ -1,0 +1,174 @@
+//go:build duckdb_arrow
+
+package sql
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/duckdb/duckdb-go/v2"
+
+	"github.com/millrace-io/millrace/internal/gather"
+)
+
+// One thread keeps the rows in order and random() repeatable; the transform's workers give the parallelism.
+const settings = "?threads=1&async_threads=0&preserve_insertion_order=true" +
+	"&autoinstall_known_extensions=false&autoload_known_extensions=false&allow_community_extensions=false"
+
+// These must be made in order, which the driver does not keep among the settings.
+const lockDown = `SET temp_directory = ''; SET enable_external_access = false;
+	SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET lock_configuration = true`
+
+// An engine is a database of its own, for one call at a time.
+type engine struct {
+	db      *sql.DB
+	conn    *sql.Conn
+	failure error // of a Go function, in the current statement
+}
+
+func openEngine(ctx context.Context, functions []Function) (_ *engine, err error) {
+	e := &engine{}
+	if e.db, err = sql.Open("duckdb", settings); err != nil {
+		return nil, err
+	}
+	if e.conn, err = e.db.Conn(ctx); err != nil {
+		return nil, errors.Join(err, e.db.Close())
+	}
+	err = e.exec(ctx, lockDown)
+	for _, f := range functions {
+		signature, _ := f.config()
+		err = cmp.Or(err, duckdb.RegisterScalarUDF(e.conn, f.name, &udf{f, signature, &e.failure}))
+	}
+	if err != nil {
+		return nil, errors.Join(err, e.close())
+	}
+	return e, nil
+}
+
+func (e *engine) close() error { return errors.Join(e.conn.Close(), e.db.Close()) }
+
+func (e *engine) exec(ctx context.Context, statement string, args ...any) error {
+	_, err := e.conn.ExecContext(ctx, statement, args...)
+	return e.explain(ctx, err)
+}
+
+// explain returns the cause of an error, or else DuckDB's message on one line and without its excerpt of the query.
+func (e *engine) explain(ctx context.Context, err error) error {
+	failure := e.failure
+	if e.failure = nil; err == nil {
+		return nil
+	}
+	message, _, _ := strings.Cut(err.Error(), "\nLINE ")
+	return cmp.Or(ctx.Err(), failure, errors.New(strings.Join(strings.Fields(message), " ")))
+}
+
+func (e *engine) withArrow(fn func(*duckdb.Arrow) error) error {
+	return e.conn.Raw(func(conn any) error {
+		a, err := duckdb.NewArrowFromConn(conn.(driver.Conn))
+		if err != nil {
+			return err
+		}
+		return fn(a)
+	})
+}
+
+// load copies a record into the table staged. Queries must not run on the Arrow view itself: DuckDB pushes filters and
+// projections into it, and the view ignores them.
+func (e *engine) load(ctx context.Context, record arrow.RecordBatch) error {
+	reader, err := array.NewRecordReader(record.Schema(), []arrow.RecordBatch{record})
+	if err != nil {
+		return err
+	}
+	defer reader.Release()
+	var pins runtime.Pinner
+	defer pins.Unpin()
+	for _, column := range record.Columns() {
+		pin(&pins, column.Data())
+	}
+	var release func()
+	if err := e.withArrow(func(a *duckdb.Arrow) (err error) {
+		release, err = a.RegisterView(reader, "incoming")
+		return err
+	}); err != nil {
+		return err
+	}
+	defer release()
+	return e.exec(ctx, "CREATE OR REPLACE TEMP TABLE staged AS SELECT * FROM incoming")
+}
+
+// readable reports whether DuckDB reads an Arrow type, and reads it right.
+func readable(t arrow.DataType) bool {
+	switch t := t.(type) {
+	case arrow.UnionType, *arrow.Float16Type, *arrow.Decimal256Type:
+		return false
+	case arrow.ExtensionType:
+		return readable(t.StorageType())
+	case *arrow.DictionaryType:
+		return readable(t.ValueType)
+	case arrow.NestedType:
+		return !slices.ContainsFunc(t.Fields(), func(field arrow.Field) bool { return !readable(field.Type) })
+	}
+	return true
+}
+
+func pin(pins *runtime.Pinner, data arrow.ArrayData) {
+	for _, buffer := range data.Buffers() {
+		if buffer != nil && buffer.Len() > 0 {
+			pins.Pin(&buffer.Bytes()[0])
+		}
+	}
+	for _, child := range data.Children() {
+		pin(pins, child)
+	}
+	if data.DataType().ID() == arrow.DICTIONARY {
+		pin(pins, data.Dictionary())
+	}
+}
+
+// query returns a whole result as one record in mem.
+func (e *engine) query(ctx context.Context, mem memory.Allocator, statement string) (result arrow.RecordBatch, err error) {
+	err = e.withArrow(func(a *duckdb.Arrow) error {
+		reader, err := a.QueryContext(ctx, statement)
+		if err != nil {
+			return err
+		}
+		defer reader.Release()
+		var chunks []arrow.RecordBatch
+		var spans []gather.Span
+		for reader.Next() {
+			chunk := reader.RecordBatch()
+			chunk.Retain()
+			defer chunk.Release()
+			chunks, spans = append(chunks, chunk), append(spans, gather.Span{Part: len(chunks), Hi: int(chunk.NumRows())})
+		}
+		switch {
+		case reader.Err() != nil:
+			err = reader.Err()
+		case len(chunks) == 0:
+			result = emptyRecord(reader.Schema())
+		default:
+			result, err = gather.RecordSpans(mem, chunks, spans)
+		}
+		return err
+	})
+	return result, e.explain(ctx, err)
+}
+
+func emptyRecord(schema *arrow.Schema) arrow.RecordBatch {
+	builder := array.NewRecordBuilder(memory.DefaultAllocator, schema)
+	defer builder.Release()
+	return builder.NewRecordBatch()
+}
+
+// identifier quotes a name for a statement.
+func identifier(name string) string { return fmt.Sprintf(`"%s"`, strings.ReplaceAll(name, `"`, `""`)) }

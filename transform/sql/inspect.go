@@ -1,0 +1,192 @@
+//go:build duckdb_arrow
+
+package sql
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+)
+
+var errNotSelect = errors.New("the query must be one SELECT from the table batch, such as SELECT * FROM batch")
+
+func dependsOnBatches(what string) error {
+	return fmt.Errorf("%s would give results that depend on where batches are cut; use only the values of each row", what)
+}
+
+func reorders(what string) error {
+	return fmt.Errorf("%s would not keep the rows in order; use CASE, a MAP, list functions, unnest() after SELECT, or a Go function", what)
+}
+
+func unrepeatable(what string) error {
+	return fmt.Errorf("%s would differ from run to run; write a constant instead", what)
+}
+
+// An inspector admits only what works on each row alone and in order: a stack of projections and filters on batch.
+type inspector struct {
+	engine  *engine
+	columns map[string]int // of the input, by folded name
+	catalog map[string]builtin
+	called  map[string]bool
+
+	changesRows bool
+}
+
+func (in *inspector) inspect(ctx context.Context, query node) error {
+	if err := in.parts(ctx, query, ""); err != nil {
+		return err
+	}
+	return readsBatch(query, nil)
+}
+
+var (
+	modifiers = map[string]string{"LIMIT_MODIFIER": "LIMIT", "DISTINCT_MODIFIER": "DISTINCT", "ORDER_MODIFIER": "ORDER BY"}
+	clocks    = []string{"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+)
+
+// parts checks every part of a query, or of the macro of the given name.
+func (in *inspector) parts(ctx context.Context, query node, macro string) error {
+	for n := range within(map[string]any(query)) {
+		kind, class := n.text("type"), n.text("class")
+		var err error
+		switch {
+		case class == "WINDOW", n["qualify"] != nil:
+			err = dependsOnBatches("a window function")
+		case class == "SUBQUERY":
+			err = reorders(cmp.Or(macro, "a subquery in an expression"))
+		case class == "PARAMETER":
+			err = errors.New("the query has a parameter; write its value instead")
+		case class == "FUNCTION":
+			err = in.function(ctx, n, macro)
+		case class == "COLUMN_REF":
+			name := strings.Join(n.names("column_names"), ".")
+			if !has(in.columns, name) && slices.Contains(clocks, name) {
+				err = unrepeatable(cmp.Or(macro, name))
+			}
+		case n["sample"] != nil:
+			err = dependsOnBatches("SAMPLE")
+		case kind == "SELECT_NODE":
+			err = in.clauses(n)
+		case kind == "SET_OPERATION_NODE":
+			err = dependsOnBatches(strings.ReplaceAll(n.text("setop_type"), "_", " "))
+		case strings.HasSuffix(kind, "_NODE"):
+			err = errNotSelect
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *inspector) clauses(n node) error {
+	if given := n.children("modifiers"); len(given) > 0 {
+		return dependsOnBatches(cmp.Or(modifiers[given[0].text("type")], "LIMIT"))
+	}
+	if n["group_expressions"] != nil || n["group_sets"] != nil || n["having"] != nil || n.text("aggregate_handling") != "STANDARD_HANDLING" {
+		return dependsOnBatches("GROUP BY")
+	}
+	in.changesRows = in.changesRows || n["where_clause"] != nil
+	return nil
+}
+
+// function checks a call by what DuckDB's catalog says of the function. It looks into macros, which may hide others.
+func (in *inspector) function(ctx context.Context, call node, macro string) error {
+	name := call.name("function_name")
+	shown := cmp.Or(macro, name+"()")
+	switch {
+	case name == "age" && len(call.list("arguments"))+len(call.child("qualified_name").list("path")) == 2:
+		return unrepeatable("age() of one argument")
+	case name == "unnest", name == "unlist":
+		in.changesRows = true
+		return nil
+	case in.called[name]:
+		return nil
+	}
+	in.called[name] = true
+	switch f := in.catalog[name]; {
+	case f.aggregate:
+		return dependsOnBatches("the aggregate " + shown)
+	case f.volatile && name != "random" && name != "error":
+		return unrepeatable(shown)
+	default:
+		for _, definition := range f.macros {
+			body, err := in.engine.parse(ctx, "SELECT "+definition)
+			if err != nil {
+				return err
+			}
+			if err := in.parts(ctx, body, shown); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// A scope holds the tables that WITH has named, in order.
+type scope []node
+
+// readsBatch follows FROM down to the table batch.
+func readsBatch(query node, tables scope) error {
+	tables = slices.Concat(tables, query.child("cte_map").children("map"))
+	switch from := query.child("from_table"); from.text("type") {
+	case "SUBQUERY":
+		return readsBatch(from.child("subquery").child("node"), tables)
+	case "JOIN":
+		return reorders("a join")
+	case "PIVOT":
+		return dependsOnBatches("PIVOT or UNPIVOT")
+	case "BASE_TABLE":
+		for i, table := range slices.Backward(tables) {
+			if table.name("key") == from.name("table_name") && len(from.child("qualified_name").list("path")) == 1 {
+				return readsBatch(table.child("value").child("query_node"), tables[:i])
+			}
+		}
+		if from.name("table_name") == "batch" {
+			return nil
+		}
+		return fmt.Errorf("there is no table %q; select from the table batch", from.text("table_name"))
+	}
+	return errNotSelect
+}
+
+// A builtin is what the catalog says of all of DuckDB's own functions of one name.
+type builtin struct {
+	aggregate, volatile bool
+	macros              []string
+}
+
+var catalog = sync.OnceValues(func() (_ map[string]builtin, err error) {
+	ctx := context.Background()
+	e, err := openEngine(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, e.close()) }()
+	rows, err := e.conn.QueryContext(ctx, `SELECT DISTINCT lower(function_name), function_type = 'aggregate',
+		coalesce(stability <> 'CONSISTENT', false), coalesce(macro_definition, '')
+		FROM duckdb_functions() WHERE function_type IN ('scalar', 'aggregate', 'macro')`)
+	if err != nil {
+		return nil, e.explain(ctx, err)
+	}
+	defer rows.Close()
+	catalog := map[string]builtin{}
+	for rows.Next() {
+		var name, macro string
+		var aggregate, volatile bool
+		if err := rows.Scan(&name, &aggregate, &volatile, &macro); err != nil {
+			return nil, err
+		}
+		f := catalog[name]
+		f.aggregate, f.volatile = f.aggregate || aggregate, f.volatile || volatile
+		if macro != "" {
+			f.macros = append(f.macros, macro)
+		}
+		catalog[name] = f
+	}
+	return catalog, rows.Err()
+})
