@@ -1,0 +1,154 @@
+package iceberg
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	ice "github.com/apache/iceberg-go"
+	icetable "github.com/apache/iceberg-go/table"
+	"github.com/sourcegraph/conc/panics"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/millrace-io/millrace/internal/parquetfile"
+	"github.com/millrace-io/millrace/internal/table"
+	"github.com/millrace-io/millrace/partition"
+	"github.com/millrace-io/millrace/source"
+	"github.com/millrace-io/millrace/source/files"
+)
+
+// A dataFile is one data file of a snapshot. It is a [files.File] once it has been found.
+type dataFile struct {
+	files.File
+	task     icetable.FileScanTask
+	name     string
+	sequence int64
+	part     *part
+
+	mu      sync.Mutex
+	deleted roaring.Bitmap
+}
+
+func (d *dataFile) Name() string { return d.name }
+
+// join opens the data files as one source, deleted rows included.
+func (v *view) join(ctx context.Context, data []*dataFile, columns []string) (source.Source, error) {
+	options := table.Options{Columns: columns, Settings: v.settings(), NoHive: true}
+	if len(data) == 0 {
+		open := func(context.Context, files.File) (table.Part, error) { return empty{schema: v.reader.arrow}, nil }
+		return table.Open(ctx, []files.File{empty{}}, open, options)
+	}
+	list := make([]files.File, len(data))
+	err := each(ctx, inFlight, len(data), func(ctx context.Context, i int) (err error) {
+		list[i] = data[i]
+		data[i].File, err = v.stat(ctx, data[i].task.File.FilePath())
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return table.Open(ctx, list, func(ctx context.Context, file files.File) (_ table.Part, err error) {
+		d := file.(*dataFile)
+		d.part, err = v.open(ctx, v.reader, d.File, d.task.File)
+		return d.part, err
+	}, options)
+}
+
+// open opens a Parquet file, and checks it against its entry in the manifest.
+func (v *view) open(ctx context.Context, r *reader, file files.File, entry ice.DataFile) (*part, error) {
+	stored, err := parquetfile.Open(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	groups, err := stored.Groups(ctx, nil)
+	if rows := (source.Layout{Groups: groups}).Rows(); err == nil && rows != entry.Count() {
+		err = fmt.Errorf("it has %d rows, but the table recorded %d; it was changed after it was committed", rows, entry.Count())
+	}
+	var p *part
+	if err == nil {
+		p, err = r.part(stored, v.identity(entry))
+	}
+	if err != nil {
+		return nil, errors.Join(err, stored.Close())
+	}
+	return p, nil
+}
+
+// identity returns a file's partition values that are the values of fields, by field id.
+func (v *view) identity(entry ice.DataFile) map[int]any {
+	spec := v.PartitionSpecByID(int(entry.SpecID()))
+	if spec == nil {
+		return nil
+	}
+	values, partition := map[int]any{}, entry.Partition()
+	for _, field := range spec.Fields() {
+		if _, ok := field.Transform.(ice.IdentityTransform); ok {
+			values[field.SourceID()] = partition[field.FieldID]
+		}
+	}
+	return values
+}
+
+// scan calls visit with all of a part's rows, in order. Each record is valid during its call.
+func (p *part) scan(ctx context.Context, visit func(first int64, record arrow.RecordBatch)) error {
+	const step = 1 << 18
+	columns := make([]int, len(p.fields))
+	for i := range columns {
+		columns[i] = i
+	}
+	groups, err := p.Groups(ctx, columns)
+	if err != nil {
+		return err
+	}
+	var first int64
+	for g, group := range groups {
+		for lo := int64(0); lo < group.Rows; lo += step {
+			ranges := []partition.Range{{Lo: lo, Hi: min(lo+step, group.Rows)}}
+			result, err := p.Read(ctx, columns, source.Request{Group: g, Ranges: ranges, Mem: memory.DefaultAllocator})
+			if err != nil {
+				return err
+			}
+			for _, record := range result.Records {
+				visit(first, record)
+				first += record.NumRows()
+			}
+			result.Release()
+		}
+	}
+	return nil
+}
+
+// each calls f for 0 up to n, at most width at once, and returns the first error or panic.
+func each(ctx context.Context, width, n int, f func(ctx context.Context, i int) error) error {
+	group, inner := errgroup.WithContext(ctx)
+	group.SetLimit(width)
+	for i := 0; i < n && inner.Err() == nil; i++ {
+		group.Go(func() (err error) {
+			if cause := panics.Try(func() { err = f(inner, i) }); cause != nil {
+				return fmt.Errorf("a file cannot be decoded (%v); it may be damaged", cause.Value)
+			}
+			return err
+		})
+	}
+	return cmp.Or(group.Wait(), ctx.Err())
+}
+
+// An empty is the one file and part of a snapshot with no data files: it has a schema and no groups.
+type empty struct {
+	files.File
+	table.Part
+	schema *arrow.Schema
+}
+
+func (empty) Name() string                                          { return "" }
+func (empty) Location() string                                      { return "" }
+func (empty) Remote() bool                                          { return false }
+func (e empty) Schema() *arrow.Schema                               { return e.schema }
+func (empty) Digest() uint64                                        { return 0 }
+func (empty) Groups(context.Context, []int) ([]source.Group, error) { return nil, nil }
+func (empty) Close() error                                          { return nil }

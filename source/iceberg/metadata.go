@@ -1,0 +1,170 @@
+package iceberg
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	ice "github.com/apache/iceberg-go"
+	iceio "github.com/apache/iceberg-go/io"
+	icetable "github.com/apache/iceberg-go/table"
+
+	"github.com/millrace-io/millrace/source/files"
+	"github.com/millrace-io/millrace/source/remote"
+)
+
+const (
+	newestFormat = 3
+	// maxMetadata bounds a file that is read whole. Real ones reach tens of megabytes.
+	maxMetadata = 1 << 30
+)
+
+// A metadata is one version of a table, and the way to its files.
+type metadata struct {
+	icetable.Metadata
+	store *remote.Store
+	// folder is where the table is now. It is empty if its files are where they were recorded.
+	folder string
+	// defaults are the fields' initial defaults, as JSON values. Those of iceberg-go have passed through a float64.
+	defaults map[int]any
+	names    nameMapping
+}
+
+// load reads the newest metadata at a location. On success the caller closes its store.
+func load(ctx context.Context, location string, opts Options) (*metadata, error) {
+	m := &metadata{}
+	var text []byte
+	var err error
+	if address, ok := strings.CutPrefix(location, catalogPrefix); ok {
+		text, err = m.fromCatalog(ctx, address, opts)
+	} else {
+		m.store = remote.New(opts.Storage)
+		text, err = m.fromPath(ctx, location)
+	}
+	if err == nil {
+		err = m.parse(text)
+	}
+	if err != nil && m.store != nil {
+		m.store.Close()
+	}
+	return m, err
+}
+
+func (m *metadata) parse(text []byte) error {
+	if unzipped, err := gzip.NewReader(bytes.NewReader(text)); err == nil {
+		if text, err = io.ReadAll(io.LimitReader(unzipped, maxMetadata)); err != nil {
+			return fmt.Errorf("the metadata file is damaged: %w", err)
+		}
+	}
+	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	var raw struct {
+		Format          int `json:"format-version"`
+		Schema, Schemas any
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	err := decoder.Decode(&raw)
+	if err == nil && raw.Format > newestFormat {
+		return fmt.Errorf("Iceberg format version %d is not supported; the newest that is, is %d", raw.Format, newestFormat)
+	} else if err == nil {
+		m.Metadata, err = icetable.ParseMetadataBytes(text)
+	}
+	if err != nil {
+		return fmt.Errorf("the table's metadata cannot be read: %w", err)
+	}
+	m.defaults, m.names = map[int]any{}, nameMapping{}
+	m.findDefaults([]any{raw.Schema, raw.Schemas})
+	m.names.add(rootID, m.NameMapping())
+	return nil
+}
+
+// findDefaults walks schemas. A field's initial default is the same in all that have it.
+func (m *metadata) findDefaults(node any) {
+	switch node := node.(type) {
+	case []any:
+		for _, child := range node {
+			m.findDefaults(child)
+		}
+	case map[string]any:
+		number, _ := node["id"].(json.Number)
+		if id, err := number.Int64(); err == nil && node["initial-default"] != nil {
+			m.defaults[int(id)] = node["initial-default"]
+		}
+		m.findDefaults([]any{node["fields"], node["type"], node["element"], node["key"], node["value"]})
+	}
+}
+
+// schemas returns the table's schemas from the newest to the oldest.
+func (m *metadata) schemas() []*ice.Schema {
+	return slices.SortedFunc(slices.Values(m.Schemas()), func(a, b *ice.Schema) int { return b.ID - a.ID })
+}
+
+// stat finds the file that the metadata calls path.
+func (m *metadata) stat(ctx context.Context, path string) (files.File, error) {
+	location, err := m.locate(path)
+	if err != nil {
+		return nil, err
+	}
+	return m.store.Stat(ctx, location)
+}
+
+// readAll reads the whole file at a location.
+func readAll(ctx context.Context, store *remote.Store, location string) ([]byte, error) {
+	file, err := store.Stat(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	return readRange(ctx, file, 0, file.Size())
+}
+
+func readRange(ctx context.Context, file files.File, offset, length int64) (b []byte, err error) {
+	if length < 0 || length > min(file.Size(), maxMetadata) {
+		return nil, fmt.Errorf("%s: %d bytes of metadata are too many; the table is damaged", file.Location(), length)
+	}
+	reader, err := file.Open(ctx)
+	if err == nil {
+		b = make([]byte, length)
+		err = cmp.Or(reader.ReadAt(ctx, b, offset), reader.Close())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file.Location(), err)
+	}
+	return b, nil
+}
+
+// A manifestIO gives iceberg-go the manifests, each fetched in one read.
+type manifestIO struct {
+	ctx   context.Context
+	table *metadata
+}
+
+func (manifestIO) Remove(string) error { return errors.ErrUnsupported }
+
+func (m manifestIO) Open(path string) (iceio.File, error) {
+	location, err := m.table.locate(path)
+	if err != nil {
+		return nil, err
+	}
+	b, err := readAll(m.ctx, m.table.store, location)
+	return fetched{bytes.NewReader(b)}, err
+}
+
+// A fetched is a file in memory, and its own [fs.FileInfo].
+type fetched struct{ *bytes.Reader }
+
+func (f fetched) Stat() (fs.FileInfo, error) { return f, nil }
+func (fetched) Close() error                 { return nil }
+func (fetched) Name() string                 { return "" }
+func (fetched) Mode() fs.FileMode            { return 0 }
+func (fetched) ModTime() time.Time           { return time.Time{} }
+func (fetched) IsDir() bool                  { return false }
+func (fetched) Sys() any                     { return nil }

@@ -1,0 +1,229 @@
+package iceberg
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go/catalog"
+	"github.com/apache/iceberg-go/catalog/rest"
+	iceio "github.com/apache/iceberg-go/io"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/millrace-io/millrace/source/remote"
+)
+
+const (
+	restTimeout = time.Minute
+	restTries   = 6
+	// vendedLifetime is how long credentials are used when the catalog does not say when they expire.
+	vendedLifetime = 10 * time.Minute
+)
+
+// A restTable is a table in a REST catalog.
+type restTable struct {
+	catalog           string
+	name              []string
+	options           []rest.Option
+	token, credential string
+}
+
+// A reply is what the catalog said of its own settings and of the table.
+type reply struct {
+	Defaults, Config, Overrides map[string]string
+
+	Location    string `json:"metadata-location"`
+	Metadata    json.RawMessage
+	Credentials []rest.StorageCredential `json:"storage-credentials"`
+}
+
+func (m *metadata) fromREST(ctx context.Context, u *url.URL, name []string, opts Options) ([]byte, error) {
+	t, err := newRESTTable(*u, name, opts)
+	if err != nil {
+		return nil, err
+	}
+	r, err := t.load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	storage, settings := opts.Storage, r.settings()
+	storage.Region = cmp.Or(storage.Region, settings[iceio.S3Region], settings[iceio.S3ClientRegion])
+	if endpoint := settings[iceio.S3EndpointURL]; storage.Endpoint == "" && endpoint != "" {
+		storage.Endpoint = endpoint
+		storage.VirtualHosted = settings[iceio.S3ForceVirtualAddressing] == "true" || settings["s3.path-style-access"] == "false"
+	}
+	if storage.Credentials == nil && settings[iceio.S3AccessKeyID] != "" {
+		storage.Credentials = t.vended(settings)
+	}
+	m.store = remote.New(storage)
+	return r.Metadata, nil
+}
+
+func newRESTTable(u url.URL, name []string, opts Options) (*restTable, error) {
+	t := &restTable{name: name, token: opts.Token, credential: opts.Credential}
+	if t.token == "" && t.credential == "" {
+		t.token, t.credential = os.Getenv("MILLRACE_ICEBERG_TOKEN"), os.Getenv("MILLRACE_ICEBERG_CREDENTIAL")
+	}
+	t.token, t.credential = strings.TrimSpace(t.token), strings.TrimSpace(t.credential)
+	query := u.Query()
+	if u.User != nil || query.Has("token") || query.Has("credential") {
+		return nil, errors.New("secrets do not go in the URL; set MILLRACE_ICEBERG_TOKEN or MILLRACE_ICEBERG_CREDENTIAL")
+	}
+	t.options = []rest.Option{rest.WithOAuthToken(t.token), rest.WithCredential(t.credential)}
+	for _, key := range slices.Sorted(maps.Keys(query)) {
+		switch value := query.Get(key); key {
+		case "warehouse":
+			t.options = append(t.options, rest.WithWarehouseLocation(value))
+		case "prefix":
+			t.options = append(t.options, rest.WithPrefix(value))
+		case "scope":
+			t.options = append(t.options, rest.WithScope(value))
+		case "oauth2-server-uri":
+			server, err := url.Parse(value)
+			if err != nil {
+				return nil, errors.New("oauth2-server-uri is not a valid URL")
+			}
+			t.options = append(t.options, rest.WithAuthURI(server))
+		case "signing-name", "signing-region":
+			t.options = append(t.options, rest.WithSigV4RegionSvc(query.Get("signing-region"), query.Get("signing-name")))
+		default:
+			return nil, fmt.Errorf("unknown setting %q; a REST catalog takes warehouse, prefix, scope, "+
+				"oauth2-server-uri, signing-name and signing-region", key)
+		}
+	}
+	u.RawQuery = ""
+	t.catalog = u.String()
+	return t, nil
+}
+
+// load asks the catalog for the table, in a session of its own.
+func (t *restTable) load(ctx context.Context) (*reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, restTimeout)
+	defer cancel()
+	tap := &tap{transport: &http.Transport{Proxy: http.ProxyFromEnvironment}}
+	defer tap.transport.CloseIdleConnections()
+	client, err := rest.NewCatalog(ctx, "", t.catalog, append(slices.Clip(t.options), rest.WithCustomTransport(tap))...)
+	if err == nil {
+		defer client.Close()
+		_, err = client.LoadTable(ctx, t.name)
+	}
+	switch {
+	case tap.reply.Metadata != nil: // if iceberg-go could not parse it, parsing it again will say why
+		return &tap.reply, nil
+	case errors.Is(err, catalog.ErrNoSuchTable):
+		return nil, noTable(t.name)
+	case tap.status == http.StatusUnauthorized || tap.status == http.StatusForbidden:
+		return nil, fmt.Errorf("the catalog answered %d %s; set a valid MILLRACE_ICEBERG_TOKEN or MILLRACE_ICEBERG_CREDENTIAL",
+			tap.status, http.StatusText(tap.status))
+	case errors.Is(ctx.Err(), context.Canceled):
+		return nil, ctx.Err()
+	case tap.status == http.StatusNotFound:
+		return nil, errors.New("no REST catalog or warehouse at this address; give the part of its URL before /v1/")
+	}
+	// A server may repeat what it was sent.
+	message := strings.Join(strings.Fields(fmt.Sprint(err)), " ")
+	for _, secret := range []string{t.token, t.credential[strings.Index(t.credential, ":")+1:]} {
+		if secret != "" {
+			message = strings.ReplaceAll(message, secret, "***")
+		}
+	}
+	return nil, fmt.Errorf("the REST catalog cannot be read: %.500s", message)
+}
+
+// settings returns the table's storage settings. Of several credentials, the one with the longest prefix applies.
+func (r *reply) settings() map[string]string {
+	settings := map[string]string{}
+	layers := []map[string]string{r.Defaults, r.Overrides, r.Config}
+	slices.SortStableFunc(r.Credentials, func(a, b rest.StorageCredential) int { return len(a.Prefix) - len(b.Prefix) })
+	for _, credential := range r.Credentials {
+		if len(r.Credentials) == 1 || strings.HasPrefix(r.Location, credential.Prefix) {
+			layers = append(layers, credential.Config)
+		}
+	}
+	for _, layer := range layers {
+		maps.Copy(settings, layer)
+	}
+	return settings
+}
+
+// vended provides the credentials that came with the table. Training outlasts them, so later calls, which the SDK
+// makes one at a time as they expire, ask the catalog again.
+func (t *restTable) vended(first map[string]string) aws.CredentialsProviderFunc {
+	return func(ctx context.Context) (aws.Credentials, error) {
+		settings := first
+		if first = nil; settings == nil {
+			r, err := t.load(ctx)
+			if err != nil {
+				return aws.Credentials{}, err
+			}
+			settings = r.settings()
+		}
+		keys := aws.Credentials{
+			AccessKeyID: settings[iceio.S3AccessKeyID], SecretAccessKey: settings[iceio.S3SecretAccessKey],
+			SessionToken: settings[iceio.S3SessionToken], Expires: time.Now().Add(vendedLifetime),
+		}
+		keys.CanExpire = keys.SessionToken != ""
+		if ms, err := strconv.ParseInt(settings["s3.session-token-expires-at-ms"], 10, 64); err == nil {
+			keys.Expires = time.UnixMilli(ms)
+		}
+		return keys, nil
+	}
+}
+
+// A tap carries iceberg-go's requests. It retries them, and keeps the replies, since iceberg-go shows neither the
+// storage settings in them nor the metadata as it was written.
+type tap struct {
+	transport *http.Transport
+	status    int
+	reply     reply
+}
+
+func (t *tap) RoundTrip(request *http.Request) (*http.Response, error) {
+	// iceberg-go adds the token below the client, which would have dropped it on a redirect to another host.
+	for at := request; at.Response != nil; at = at.Response.Request {
+		if from := at.Response.Request.URL; from.Host != request.URL.Host || from.Scheme == "https" && request.URL.Scheme != "https" {
+			return nil, fmt.Errorf("redirected to %s; use that address if you trust it", remote.Redact(request.URL.String()))
+		}
+	}
+	delays := backoff.NewExponentialBackOff()
+	delays.InitialInterval, delays.Multiplier = 50*time.Millisecond, 2
+	return backoff.Retry(request.Context(), func() (*http.Response, error) { return t.try(request) },
+		backoff.WithBackOff(delays), backoff.WithMaxTries(restTries))
+}
+
+func (t *tap) try(request *http.Request) (response *http.Response, err error) {
+	if request = request.Clone(request.Context()); request.GetBody != nil {
+		if request.Body, err = request.GetBody(); err != nil {
+			return nil, err
+		}
+	}
+	if response, err = t.transport.RoundTrip(request); err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if t.status = response.StatusCode; t.status == http.StatusTooManyRequests || t.status >= http.StatusInternalServerError {
+		return nil, fmt.Errorf("it answered %d %s", t.status, http.StatusText(t.status))
+	}
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxMetadata))
+	if err != nil {
+		return nil, err
+	}
+	if t.status == http.StatusOK {
+		_ = json.Unmarshal(body, &t.reply) // iceberg-go reports what is not JSON
+	}
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return response, nil
+}
