@@ -49,8 +49,9 @@ type encoder struct {
 
 // A leaf is a Parquet column.
 type leaf struct {
-	path                 string
-	integer, categorical bool
+	path        string
+	delta       bool // it may be stored as differences
+	categorical bool
 }
 
 func newEncoder(mem memory.Allocator, original *arrow.Schema) (*encoder, error) {
@@ -63,11 +64,16 @@ func newEncoder(mem memory.Allocator, original *arrow.Schema) (*encoder, error) 
 		return nil, err
 	}
 	e := &encoder{mem: mem, schema: schema}
-	for i := range columns.NumColumns() {
-		column := columns.Column(i)
+	// Settings go by dotted path, which a column named "a.b" shares with the field b of a.
+	sharing := map[string]int{}
+	for _, column := range columns.Columns() {
+		sharing[column.Path()]++
+	}
+	for i, column := range columns.Columns() {
+		integer := column.PhysicalType() == parquet.Types.Int32 || column.PhysicalType() == parquet.Types.Int64
 		e.leaves = append(e.leaves, leaf{
 			path:        column.Path(),
-			integer:     column.PhysicalType() == parquet.Types.Int32 || column.PhysicalType() == parquet.Types.Int64,
+			delta:       integer && sharing[column.Path()] == 1,
 			categorical: isCategorical(schema.Field(columns.Root().FieldIndexByField(columns.ColumnRoot(i))).Type),
 		})
 	}
@@ -128,7 +134,7 @@ func (e *encoder) write(out *bytes.Buffer, record arrow.RecordBatch, chosen []la
 		case leaf.categorical, l.encoding == parquet.Encodings.RLEDict:
 			properties = append(properties,
 				parquet.WithDictionaryFor(leaf.path, true), parquet.WithDictionaryCostFallbackFor(leaf.path, false))
-		case leaf.integer, l.encoding == parquet.Encodings.Plain:
+		case leaf.delta, l.encoding == parquet.Encodings.Plain:
 			properties = append(properties,
 				parquet.WithEncodingFor(leaf.path, l.encoding), parquet.WithCompressionFor(leaf.path, l.codec))
 		}

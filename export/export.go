@@ -136,7 +136,9 @@ func write(ctx context.Context, src source.Source, dir string, opts Options, fil
 	return x.progress, folder.publish()
 }
 
-func rowsInBatch(rowBytes int64) int64 { return min(max(batchBytes/max(rowBytes, 1), 1), mostBatchRows) }
+func rowsInBatch(rowBytes int64) int64 {
+	return min(max(batchBytes/max(rowBytes, 1), 1), mostBatchRows)
+}
 
 // read yields the loader's rows.
 func (x *exporter) read(ctx context.Context, loader *millrace.Loader) stream {
@@ -147,7 +149,8 @@ func (x *exporter) read(ctx context.Context, loader *millrace.Loader) stream {
 				return
 			}
 			x.report(func(p *Progress) { p.Read += batch.NumRows() })
-			if !yield(batch, nil) {
+			more := yield(batch, nil)
+			if batch.Release(); !more {
 				return
 			}
 		}
