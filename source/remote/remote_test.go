@@ -123,7 +123,18 @@ func testServer(t *testing.T, dir string, s server) {
 		write(t, dir, name, []byte(name))
 	}
 	write(t, dir, "set/empty.parquet", nil)
+	writeParquet(t, dir, "train/0.parquet", 0)
+	writeParquet(t, dir, "train/1.parquet", 1)
 	s.upload()
+
+	t.Run("delivers the local epoch when requests fail", func(t *testing.T) {
+		network := s3test.Network{Latency: time.Millisecond, Rate: 0.05, Faults: breakages}
+		s3test.Isolate(t, network.Serve(t, s))
+		want := epochBytes(t, filepath.Join(dir, "train"))
+		require.Len(t, want, 2*4000*50)
+		assert.True(t, bytes.Equal(want, epochBytes(t, "s3://data/train")))
+		assert.Positive(t, network.Failed.Load())
+	})
 
 	t.Run("lists what the local store lists", func(t *testing.T) {
 		network := s3test.Network{Rate: 0.2, Faults: breakages}
@@ -140,7 +151,7 @@ func testServer(t *testing.T, dir string, s server) {
 			require.Len(t, got, len(want), location)
 			for i, file := range got {
 				assert.Equal(t, want[i].Name(), file.Name(), location)
-				if key := strings.TrimPrefix(file.Location(), "s3://data/"); key != "big.bin" {
+				if key := strings.TrimPrefix(file.Location(), "s3://data/"); file.Size() < 100 {
 					contents, err := read(t.Context(), file, 0, int(file.Size()))
 					require.NoError(t, err)
 					assert.Equal(t, key, string(contents))
