@@ -34,7 +34,7 @@ func (v *view) Zones(ctx context.Context, req source.ZoneRequest) (source.ZoneRe
 		case len(req.Path) > 1:
 			return source.ZoneResult{}, nil
 		default:
-			return source.ZoneResult{Zones: []filter.Zone{{Rows: rows}}}, nil
+			return source.ZoneResult{Zones: []filter.Zone{filter.Constant(constant, 0, rows)}}, nil
 		}
 	}
 	own := descend(m.Schema().Field(field).Type, req.Path[1:])

@@ -33,3 +33,10 @@ type Reader interface {
 	// Close fails if the file changed since it was listed: what was read must then be thrown away.
 	Close() error
 }
+
+// A Mapper is a [Reader] that can show a file's bytes without copying them.
+type Mapper interface {
+	// Map returns a read-only view, which lasts until unmap is called, even if the reader is closed. The view changes
+	// with the file, and touching it faults if the file is cut short.
+	Map(offset int64, size int) (view []byte, unmap func(), err error)
+}

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/edsrzf/mmap-go"
 )
 
 // Local is the local file system. It follows symbolic links. A name that exists is never taken for a glob.
@@ -146,3 +148,13 @@ func (r localReader) ReadAt(ctx context.Context, p []byte, offset int64) error {
 }
 
 func (r localReader) Close() error { return errors.Join(r.listed.check(r.file.Stat()), r.file.Close()) }
+
+func (r localReader) Map(offset int64, size int) (view []byte, unmap func(), err error) {
+	const granularity = 64 << 10 // of Windows, and a multiple of every other system's page
+	skip := int(offset % granularity)
+	region, err := mmap.MapRegion(r.file, skip+size, mmap.RDONLY, 0, offset-int64(skip))
+	if err != nil {
+		return nil, nil, err
+	}
+	return region[skip:], func() { _ = region.Unmap() }, nil // it fails only for a region that is not mapped
+}

@@ -52,6 +52,11 @@ func Run(t *testing.T, open func(t *testing.T) source.Source) {
 	t.Run("Concurrent", s.concurrent)
 	t.Run("Cancel", s.cancel)
 	t.Run("Project", s.project)
+	t.Run("Zones", s.zones)
+	t.Run("InOrder", s.inOrder)
+	t.Run("ExactlyOnce", s.exactlyOnce)
+	t.Run("Resume", s.resume)
+	t.Run("Split", s.split)
 }
 
 // ReadAll returns every row of a source, and checks the shape of what it reads. The records are released when the

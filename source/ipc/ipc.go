@@ -1,0 +1,45 @@
+// Package ipc reads Arrow IPC files and streams: Feather, ".arrow", and Hugging Face's cache.
+//
+// Only the rows and columns that are asked for are read. Uncompressed values are not decoded, and a shuffling loader
+// gathers them straight from a mapping of a local file. Batches never point into a file, so one that is overwritten
+// gives an error and not a crash.
+package ipc
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/millrace-io/millrace/internal/table"
+	"github.com/millrace-io/millrace/source"
+	"github.com/millrace-io/millrace/source/files"
+)
+
+// Options say what to read, and from where.
+type Options struct {
+	// Columns are the columns to deliver, in order. None means all.
+	Columns []string
+	// Store resolves the location. Nil means [files.Local].
+	Store files.Store
+}
+
+// Open opens a file, a folder or a glob. The source is also a [source.Projector].
+func Open(ctx context.Context, location string, opts Options) (source.Source, error) {
+	return OpenAll(ctx, []string{location}, opts)
+}
+
+// OpenAll opens several locations as one table, in their order.
+func OpenAll(ctx context.Context, locations []string, opts Options) (source.Source, error) {
+	list, format, err := files.Find(ctx, opts.Store, locations...)
+	if err != nil {
+		return nil, err
+	}
+	if format != files.Arrow {
+		return nil, fmt.Errorf("%s: is %s, not Arrow; open it with package parquet", list[0].Location(), format)
+	}
+	return OpenFiles(ctx, list, opts)
+}
+
+// OpenFiles opens what [files.Find] returned. It does not use the options' store.
+func OpenFiles(ctx context.Context, list []files.File, opts Options) (source.Source, error) {
+	return table.Open(ctx, list, open, table.Options{Columns: opts.Columns})
+}

@@ -1,0 +1,104 @@
+package ipc
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+
+	"github.com/millrace-io/millrace/partition"
+)
+
+// continuation starts every message written since Arrow 0.15.
+const continuation = "\xff\xff\xff\xff"
+
+// An extent is a range of a file's bytes.
+type extent = partition.Range
+
+// A batch is where a record batch or a dictionary batch keeps its arrays.
+type batch struct {
+	body      extent
+	rows      int64
+	codec     codec
+	nodes     []int64 // for each array, its length and its null count
+	buffers   []int64 // for each buffer, its offset within the body and its length
+	variadics []int64 // for each count of views, how many more buffers they have
+}
+
+// parsePrefix returns the length of the prefix of the message that b starts with, and of its metadata. There is no
+// metadata at the end of a stream.
+func parsePrefix(b []byte) (prefix, metadata int64) {
+	if string(b[:4]) == continuation {
+		prefix = 4
+	}
+	return prefix + 4, int64(binary.LittleEndian.Uint32(b[prefix:]))
+}
+
+// parseBatch checks that a batch's buffers lie within its body.
+func parseBatch(header object, body extent) (*batch, error) {
+	b := &batch{
+		body: body, rows: header.int64(batchLength), codec: uncompressed,
+		nodes: header.words(batchNodes, 2), buffers: header.words(batchBuffers, 2), variadics: []int64{0},
+	}
+	if compression, ok := header.child(batchCompression); ok {
+		if b.codec = codec(compression.int8(compressionCodec)); b.codec != lz4Frames && b.codec != zstdFrames {
+			return nil, fmt.Errorf("has compression number %d, which cannot be read; rewrite it with LZ4 or Zstandard", b.codec)
+		}
+	}
+	for i, n := range header.words(batchVariadics, 1) {
+		if n < 0 || n > int64(len(b.buffers)) {
+			return nil, damaged("the batch at byte %d gives a view %d buffers", body.Lo, n)
+		}
+		b.variadics = append(b.variadics, b.variadics[i]+n)
+	}
+	for i := 0; i < len(b.buffers); i += 2 {
+		if offset, length := b.buffers[i], b.buffers[i+1]; offset < 0 || length < 0 || length > 0 && length > body.Len()-offset {
+			return nil, damaged("the batch at byte %d has a buffer outside it", body.Lo)
+		}
+	}
+	if b.rows < 0 || b.rows > math.MaxUint32 {
+		return nil, damaged("the batch at byte %d claims %d rows", body.Lo, b.rows)
+	}
+	return b, nil
+}
+
+// check checks that the batch holds the given columns and no more, each with all of its rows.
+func (b *batch) check(columns []*field, end position) error {
+	if len(b.nodes) != 2*end.node || len(b.variadics) <= end.views || len(b.buffers) != 2*b.index(end) {
+		return damaged("the batch at byte %d does not have the schema's arrays", b.body.Lo)
+	}
+	for _, column := range columns {
+		if b.length(column) != b.rows {
+			return damaged("the batch at byte %d has %d rows, and a column of %d", b.body.Lo, b.rows, b.length(column))
+		}
+	}
+	return nil
+}
+
+func (b *batch) length(f *field) int64 { return b.nodes[2*f.node] }
+func (b *batch) nulls(f *field) int64  { return b.nodes[2*f.node+1] }
+
+// index returns the number of the buffer at a position.
+func (b *batch) index(p position) int { return p.buffer + int(b.variadics[p.views]) }
+
+// buffer returns where the file keeps a buffer.
+func (b *batch) buffer(i int) extent {
+	return extent{Hi: b.buffers[2*i+1]}.Shift(b.body.Lo + b.buffers[2*i])
+}
+
+// extents appends the buffers of a column that are not empty.
+func (b *batch) extents(extents []extent, column *field) []extent {
+	for i := b.index(column.position); i < b.index(column.end); i++ {
+		if e := b.buffer(i); e.Len() > 0 {
+			extents = append(extents, e)
+		}
+	}
+	return extents
+}
+
+// stored returns the bytes of a column.
+func (b *batch) stored(column *field) (bytes int64) {
+	for i := b.index(column.position); i < b.index(column.end); i++ {
+		bytes += b.buffers[2*i+1]
+	}
+	return bytes
+}

@@ -1,0 +1,126 @@
+package ipc
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	_ "github.com/apache/arrow-go/v18/arrow/extensions" // so that the schema does not depend on what else is linked
+	arrowipc "github.com/apache/arrow-go/v18/arrow/ipc"
+	flatbuffers "github.com/google/flatbuffers/go"
+)
+
+const maxDepth = 64
+
+// A field says where each batch keeps an array.
+type field struct {
+	dataType arrow.DataType
+	storage  arrow.DataType // without its extension
+	children []*field
+	position          // of its own node and first buffer
+	end      position // past its children's
+
+	dictionaryID int64
+	values       *field // of its dictionary, whose batches have positions of their own
+	cache        dictionaryCache
+}
+
+// A position counts what comes before an array in a batch. Each view adds as many buffers as the batch says.
+type position struct{ node, buffer, views int }
+
+// parseSchema reads the schema of a message or a footer.
+func (f *file) parseSchema(schema object, version int16) (err error) {
+	switch {
+	case version != version4 && version != version5:
+		return fmt.Errorf("has metadata of version %d, but only 4 and 5 can be read; rewrite it with pyarrow", version+1)
+	case schema.int16(schemaEndianness) != 0:
+		return errors.New("is big-endian, which cannot be read; rewrite it with pyarrow on this machine")
+	}
+	left := len(schema.Bytes)
+	schema.vector(schemaMetadata, 4)
+	if err := checkFields(schema.children(schemaFields), 0, &left); err != nil {
+		return err
+	}
+	reader, err := arrowipc.NewReader(bytes.NewReader(asMessage(schema, version)), arrowipc.WithMetadataSizeLimit(0))
+	if err != nil {
+		return damaged("its schema cannot be read (%.200v)", err)
+	}
+	defer reader.Release()
+	f.schema = reader.Schema()
+	for i, column := range schema.children(schemaFields) {
+		f.columns = append(f.columns, place(f.schema.Field(i).Type, column, &f.end, version))
+	}
+	return nil
+}
+
+// checkFields bounds the counts that Arrow's parser would allocate for, unchecked. Every entry takes four bytes of the
+// buffer, so there can be more only if tables refer to each other.
+func checkFields(fields []object, depth int, left *int) error {
+	if depth > maxDepth {
+		return fmt.Errorf("has types nested more than %d deep; flatten them", maxDepth)
+	}
+	for _, field := range fields {
+		_, entries := field.vector(fieldMetadata, 4)
+		if union, ok := field.child(fieldType); ok && field.int8(fieldKind) == kindUnion {
+			union.vector(unionTypeIDs, 4)
+		}
+		if *left -= 4 + entries; *left < 0 {
+			return damaged("its schema has more fields than bytes")
+		}
+		if err := checkFields(field.children(fieldChildren), depth+1, left); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// asMessage returns a stream that holds only a schema: a new root in front of the buffer that the schema is in.
+func asMessage(schema object, version int16) []byte {
+	b := flatbuffers.NewBuilder(len(schema.Bytes) + 64)
+	const lengthPrefix = 4
+	header := b.CreateByteVector(schema.Bytes) - lengthPrefix - schema.Pos
+	b.StartObject(messageBodyLength + 1)
+	b.PrependInt16Slot(messageVersion, version, 0)
+	b.PrependInt8Slot(messageKind, kindSchema, 0)
+	b.PrependUOffsetTSlot(messageHeader, header, 0)
+	b.Finish(b.EndObject())
+	prefix := binary.LittleEndian.AppendUint32([]byte(continuation), uint32(len(b.FinishedBytes())))
+	return append(prefix, b.FinishedBytes()...)
+}
+
+// place describes an array that starts at next, and moves next past it.
+func place(t arrow.DataType, stored object, next *position, version int16) *field {
+	f := &field{dataType: t, storage: t, position: *next}
+	if extension, ok := t.(arrow.ExtensionType); ok {
+		f.storage = extension.StorageType()
+	}
+	next.node++
+	switch t := f.storage.(type) {
+	case *arrow.NullType, *arrow.RunEndEncodedType:
+	case *arrow.DictionaryType:
+		encoding, _ := stored.child(fieldDictionary)
+		f.dictionaryID, f.values = encoding.int64(encodingID), place(t.ValueType, stored, new(position), version)
+		next.buffer += 2
+	case arrow.BinaryViewDataType:
+		next.buffer += 2
+		next.views++
+	case arrow.UnionType:
+		if version == version4 { // which gave unions a validity bitmap
+			f.buffer++
+			next.buffer++
+		}
+		next.buffer += len(t.Layout().Buffers)
+	default:
+		next.buffer += len(t.Layout().Buffers)
+	}
+	if nested, ok := f.storage.(arrow.NestedType); ok {
+		children := stored.children(fieldChildren)
+		for i, child := range nested.Fields() {
+			f.children = append(f.children, place(child.Type, children[i], next, version))
+		}
+	}
+	f.end = *next
+	return f
+}
