@@ -79,7 +79,7 @@ func (c *cast) numbers() error {
 func exactAsFloats[T int64 | uint64](data arrow.ArrayData, values []T, most T) error {
 	for i, v := range values {
 		if f := float64(v); (f == float64(most) || T(f) != v) && !isNull(data, i) {
-			return fmt.Errorf("%d is not exact as float64, which other files hold here; rewrite them with one type", v)
+			return fmt.Errorf("%d is not exact as float64; rewrite the files with one type", v)
 		}
 	}
 	return nil
@@ -149,7 +149,7 @@ func scale[T int32 | int64](c *cast, out []T, factor, most T) error {
 	convert(out, c.in)
 	for i, v := range out {
 		if factor > 1 && (v > most/factor || v < -most/factor) && !isNull(c.in, i) {
-			return fmt.Errorf("%s %d is out of range as %s, which other files hold here; rewrite them with one unit", c.in.DataType(), v, c.to)
+			return fmt.Errorf("%s %d is out of range as %s; rewrite the files with one unit", c.in.DataType(), v, c.to)
 		}
 		out[i] = v * factor
 	}

@@ -84,6 +84,9 @@ func (t *table) resolve(ctx context.Context, c *column) (*output, error) {
 			err = t.unify(c, out)
 		}
 	}
+	if err == nil {
+		err = t.checkBounds(ctx, c, out)
+	}
 	if err != nil {
 		return nil, err
 	}

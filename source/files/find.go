@@ -1,6 +1,7 @@
 package files
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -124,6 +125,9 @@ func recognise(ctx context.Context, list []File) ([]File, Format, error) {
 		if guesses[i].format = formatOfName(file.Name()); !guesses[i].format.readable() || i == sample {
 			group.Go(func() error {
 				b, err := head(ctx, file)
+				if bytes.HasPrefix(b, []byte("version https://git-lfs.")) && guesses[i].format.readable() {
+					err = fmt.Errorf("%s: is a Git LFS pointer; fetch the data with: git lfs pull", file.Location())
+				}
 				guesses[i] = guess{cmp.Or(formatOfHead(b), guesses[i].format), isText(b), err}
 				return nil
 			})

@@ -203,6 +203,9 @@ func (s *suite) request(random *rand.Rand, mem memory.Allocator) source.Request 
 	g := s.groups[random.IntN(len(s.groups))]
 	rows := s.src.Layout().Groups[g].Rows
 	req := source.Request{Group: g, Mem: mem}
+	if random.IntN(2) == 0 {
+		req.Borrow = func(source.Lender) {}
+	}
 	longest := []int64{1, 9, max(1, rows/8), rows}[random.IntN(4)]
 	gap := max(1, rows/int64(1+random.IntN(24)))
 	for lo := random.Int64N(gap) * random.Int64N(2); lo < rows; {
