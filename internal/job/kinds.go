@@ -1,0 +1,85 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/millrace-io/millrace/source"
+	"github.com/millrace-io/millrace/source/files"
+	"github.com/millrace-io/millrace/source/parquet"
+	"github.com/millrace-io/millrace/source/remote"
+	"github.com/millrace-io/millrace/source/soma"
+)
+
+// A Kind is a kind of source.
+type Kind string
+
+// The kinds.
+const (
+	Parquet      = Kind(files.Parquet)
+	Arrow        = Kind(files.Arrow)
+	Iceberg Kind = "Iceberg"
+	SOMA    Kind = "SOMA"
+)
+
+// mostLookups is how many sources are examined for being tables. More than that come from a shell's glob of files.
+const mostLookups = 16
+
+// openTable recognises the source and opens it.
+func (p *parsed) openTable(ctx context.Context, store *remote.Store) (source.Source, Kind, error) {
+	kind, open, err := p.recognise(ctx, store)
+	if err != nil {
+		return nil, kind, err
+	}
+	if err := p.refuseOthers(kind); err != nil {
+		return nil, kind, err
+	}
+	table, err := open()
+	return table, kind, err
+}
+
+type opener func() (source.Source, error)
+
+func (p *parsed) recognise(ctx context.Context, store *remote.Store) (kind Kind, open opener, err error) {
+	for i, location := range p.Sources {
+		switch {
+		case i >= mostLookups && remote.IsURL(location):
+			continue
+		case soma.Is(ctx, store, location):
+			kind, open = SOMA, func() (source.Source, error) { return p.openSOMA(ctx, location) }
+		default:
+			continue
+		}
+		if len(p.Sources) > 1 {
+			err = Usage(fmt.Errorf("%s is %s, which cannot be joined to other sources; give it alone", remote.Redact(location), kind))
+		}
+		return kind, open, err
+	}
+	list, format, err := files.Find(ctx, store, p.Sources...)
+	return Kind(format), func() (source.Source, error) {
+		return parquet.OpenFiles(ctx, list, parquet.Options{Columns: p.Columns})
+	}, err
+}
+
+func (p *parsed) openSOMA(ctx context.Context, location string) (source.Source, error) {
+	saved, _ := strconv.ParseInt(p.savedSettings()["timestamp"], 10, 64) // a state from another source has none
+	return soma.Open(ctx, location, soma.Options{
+		Measurement: p.Measurement, Layer: p.Layer, Columns: p.Columns, VarFilter: p.varFilter,
+		Timestamp: cmp.Or(p.Timestamp, saved), Config: p.TileDBConfig,
+	})
+}
+
+// savedSettings returns the source's settings in the state to resume, if there is one.
+func (p *parsed) savedSettings() map[string]string {
+	if p.options.Resume == nil {
+		return nil
+	}
+	return p.options.Resume.Settings()
+}
+
+func (p *parsed) storage() remote.Options {
+	return remote.Options{Endpoint: p.S3Endpoint, Region: p.S3Region, Token: cmp.Or(p.Token, os.Getenv("MILLRACE_HTTP_TOKEN"))}
+}

@@ -1,0 +1,132 @@
+// Package job turns the options that pipebench and the Python package share into a source and loader options.
+package job
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/millrace-io/millrace"
+)
+
+// A Spec is a job's options. Each is a pipebench flag and a JSON key of the same words. Zero means the default.
+type Spec struct {
+	Input  `embed:""`
+	Order  `embed:""`
+	Speed  `embed:""`
+	Resume string `group:"Checkpoints" json:"resume,omitempty" placeholder:"FILE" help:"Go on from a saved state, in its epoch."`
+	// State is a state to go on from, in place of Resume.
+	State *millrace.State `kong:"-" json:"state,omitempty"`
+}
+
+// Input says which rows and columns to read, and what to do to them.
+type Input struct {
+	Sources []string `arg:"" name:"source" json:"sources" help:"A file, a folder, a glob or a URL: Parquet, Arrow, Iceberg or SOMA."`
+
+	Columns   []string `group:"Selection" json:"columns,omitempty" placeholder:"NAME" help:"The columns to deliver (default: all)."`
+	Filter    string   `group:"Selection" json:"filter,omitempty" placeholder:"EXPR" help:"Keep the rows for which this SQL condition is true."`
+	Split     string   `group:"Selection" json:"split,omitempty" placeholder:"train=0.9,val=0.1" help:"Deal the rows into named subsets."`
+	Subset    string   `group:"Selection" json:"subset,omitempty" placeholder:"NAME" help:"The subset of the split to use."`
+	SplitKey  string   `group:"Selection" json:"split_key,omitempty" placeholder:"COLUMN" help:"Keep rows with the same value here in one subset."`
+	SplitSeed uint64   `group:"Selection" json:"split_seed,omitempty" placeholder:"N" help:"Another split of the same shares."`
+	Selection string   `group:"Selection" json:"selection,omitempty" placeholder:"FILE" help:"Keep the selected row numbers here, and load them next time."`
+
+	Transform []string `group:"Transforms" json:"transform,omitempty" sep:"none" placeholder:"'NAME(ARG, KEY=VALUE)'" help:"Apply a transform; repeatable. 'pipebench transforms' lists them."`
+	SQL       string   `group:"Transforms" json:"sql,omitempty" name:"sql" placeholder:"QUERY" help:"Then run this query on the table 'batch'."`
+
+	Snapshot int64  `group:"Iceberg" json:"snapshot,omitempty" placeholder:"ID" help:"The snapshot to read (default: the current one)."`
+	Branch   string `group:"Iceberg" json:"branch,omitempty" placeholder:"NAME" help:"The branch or tag to read."`
+
+	Measurement  string            `group:"SOMA" json:"measurement,omitempty" placeholder:"NAME" help:"The measurement (default: the only one, or RNA)."`
+	Layer        string            `group:"SOMA" json:"layer,omitempty" placeholder:"NAME" help:"The X layer (default: the only one, raw or data)."`
+	VarFilter    string            `group:"SOMA" json:"var_filter,omitempty" placeholder:"EXPR" help:"Keep the genes for which this is true."`
+	Timestamp    int64             `group:"SOMA" json:"timestamp,omitempty" placeholder:"MS" help:"Read the experiment as it was then, in ms since 1970."`
+	TileDBConfig map[string]string `group:"SOMA" json:"tiledb_config,omitempty" name:"tiledb-config" mapsep:"none" placeholder:"KEY=VALUE" help:"A TileDB parameter; repeatable."`
+
+	S3Endpoint string `group:"Storage" json:"s3_endpoint,omitempty" name:"s3-endpoint" placeholder:"URL" help:"An S3-compatible service (default: AWS_ENDPOINT_URL, or AWS)."`
+	S3Region   string `group:"Storage" json:"s3_region,omitempty" name:"s3-region" placeholder:"NAME" help:"Where to look for a bucket first (default: AWS_REGION)."`
+	// Token is the bearer token of an HTTP server or a REST catalog. It is no flag, since other users can read those:
+	// the defaults are MILLRACE_HTTP_TOKEN and MILLRACE_ICEBERG_TOKEN.
+	Token string `kong:"-" json:"token,omitempty"`
+}
+
+// Order holds the options that decide which rows a rank gets at each step.
+type Order struct {
+	BatchSize          int  `group:"Order" json:"batch_size,omitempty" positive:"" placeholder:"N" help:"Rows delivered at a step (default: 128)."`
+	ReadBatchSize      int  `group:"Order" json:"read_batch_size,omitempty" positive:"" placeholder:"N" help:"Rows read at a time."`
+	TransformBatchSize int  `group:"Order" json:"transform_batch_size,omitempty" positive:"" placeholder:"N" help:"Rows transformed at a time (default: 8192)."`
+	NoShuffle          bool `group:"Order" json:"no_shuffle,omitempty" help:"Deliver the rows in stored order."`
+
+	Seed       int64 `group:"Order" json:"seed,omitempty" placeholder:"N" help:"Decides the order of every epoch (default: 0)."`
+	ChunkSize  int   `group:"Order" json:"chunk_size,omitempty" positive:"" placeholder:"N" help:"Adjacent rows that move together, at most."`
+	WindowSize int   `group:"Order" json:"window_size,omitempty" positive:"" placeholder:"N" help:"Rows that are permuted together."`
+
+	Rank         int           `group:"Ranks" json:"rank,omitempty" placeholder:"N" help:"This process's number, from 0."`
+	WorldSize    int           `group:"Ranks" json:"world_size,omitempty" positive:"" placeholder:"N" help:"The number of ranks (default: 1)."`
+	FromLauncher bool          `group:"Ranks" json:"from_launcher,omitempty" help:"Take both from torchrun, Slurm, Open MPI or an indexed Job."`
+	Tail         millrace.Tail `group:"Ranks" json:"tail,omitempty" placeholder:"even|drop|pad|uneven" help:"What to do with rows that fill no batch (default: even)."`
+	Steps        int           `group:"Ranks" json:"steps,omitempty" positive:"" placeholder:"N" help:"End every epoch after so many steps."`
+}
+
+// Speed holds the options that never change the output.
+type Speed struct {
+	Workers   int      `group:"Speed" json:"workers,omitempty" positive:"" placeholder:"N" help:"The size of each pool (default: one for each core)."`
+	Prefetch  int      `group:"Speed" json:"prefetch,omitempty" positive:"" placeholder:"N" help:"Batches kept ready."`
+	Memory    Bytes    `group:"Speed" json:"memory,omitempty" positive:"" placeholder:"1GiB" help:"The budget (default: what full speed needs, up to 2 GiB)."`
+	ReadDelay Duration `group:"Simulation" json:"read_delay,omitempty" placeholder:"20ms" help:"Add this latency to every read."`
+}
+
+// Bytes is a size: a number of bytes, or text such as "1GiB" or "500 MB".
+type Bytes int64
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (b *Bytes) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	if err != nil || n > math.MaxInt64 {
+		return fmt.Errorf("%q is not a size; give one such as 512MiB or 2GB", text)
+	}
+	*b = Bytes(n)
+	return nil
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (b *Bytes) UnmarshalJSON(data []byte) error {
+	var text string
+	if json.Unmarshal(data, (*int64)(b)) == nil {
+		return nil
+	} else if json.Unmarshal(data, &text) != nil {
+		text = string(data)
+	}
+	return b.UnmarshalText([]byte(text))
+}
+
+// A Duration is text such as "20ms". In JSON it may also be a number of seconds.
+type Duration time.Duration
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(string(text))
+	if err != nil || parsed < 0 {
+		return fmt.Errorf("%q is not a length of time; give one with a unit, such as 20ms", text)
+	}
+	*d = Duration(parsed)
+	return nil
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (d *Duration) UnmarshalJSON(data []byte) error {
+	var seconds float64
+	var text string
+	if json.Unmarshal(data, &seconds) == nil {
+		text = fmt.Sprintf("%.9fs", seconds)
+	} else if json.Unmarshal(data, &text) != nil {
+		text = string(data)
+	}
+	return d.UnmarshalText([]byte(text))
+}
+
+// MarshalText implements [encoding.TextMarshaler].
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
