@@ -8,6 +8,7 @@ import (
 	"github.com/millrace-io/millrace/filter"
 	"github.com/millrace-io/millrace/source"
 	"github.com/millrace-io/millrace/transform"
+	"github.com/millrace-io/millrace/transform/sql"
 )
 
 // A UsageError holds every option that is wrong, one on each line.
@@ -84,6 +85,10 @@ func (p *parsed) parseTransforms() error {
 	for _, text := range p.Transform {
 		t, err := transform.Parse(text)
 		add("--transform", t, err)
+	}
+	if p.SQL != "" {
+		t, err := sql.New(p.SQL)
+		add("--sql", t, err)
 	}
 	return errors.Join(problems...)
 }

@@ -3,12 +3,15 @@ package job
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
 
+	"github.com/millrace-io/millrace/filter"
 	"github.com/millrace-io/millrace/source"
 	"github.com/millrace-io/millrace/source/files"
+	"github.com/millrace-io/millrace/source/iceberg"
 	"github.com/millrace-io/millrace/source/parquet"
 	"github.com/millrace-io/millrace/source/remote"
 	"github.com/millrace-io/millrace/source/soma"
@@ -48,6 +51,8 @@ func (p *parsed) recognise(ctx context.Context, store *remote.Store) (kind Kind,
 		switch {
 		case i >= mostLookups && remote.IsURL(location):
 			continue
+		case iceberg.IsTable(ctx, store, location):
+			kind, open = Iceberg, func() (source.Source, error) { return p.openIceberg(ctx, location) }
 		case soma.Is(ctx, store, location):
 			kind, open = SOMA, func() (source.Source, error) { return p.openSOMA(ctx, location) }
 		default:
@@ -62,6 +67,19 @@ func (p *parsed) recognise(ctx context.Context, store *remote.Store) (kind Kind,
 	return Kind(format), func() (source.Source, error) {
 		return parquet.OpenFiles(ctx, list, parquet.Options{Columns: p.Columns})
 	}, err
+}
+
+// openIceberg takes the filter over from the selection, so that whole files are pruned.
+func (p *parsed) openIceberg(ctx context.Context, location string) (source.Source, error) {
+	if p.Selection != "" && p.Split == "" {
+		return nil, Usage(errors.New("--selection keeps only the split of an Iceberg table, whose filter is part of opening it; leave it out"))
+	}
+	opts := iceberg.Options{
+		Columns: p.Columns, Filter: p.selection.Filter, Snapshot: p.Snapshot, Branch: p.Branch, Resume: p.savedSettings(),
+		Token: p.Token, Storage: remote.Options{Endpoint: p.S3Endpoint, Region: p.S3Region},
+	}
+	p.selection.Filter = filter.Expr{}
+	return iceberg.Open(ctx, location, opts)
 }
 
 func (p *parsed) openSOMA(ctx context.Context, location string) (source.Source, error) {
