@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -53,15 +54,19 @@ func (h hasher) hash(s *vector.Scope, data arrow.ArrayData, out []int64) (err er
 			return err
 		}
 	}
-	texts := s.Texts(data)
-	if h.salted {
+	switch {
+	case h.salted:
+		texts := s.Texts(data)
 		for i := range out {
 			out[i] = int64(siphash.Hash(h.k0, h.k1, texts.Bytes(i)))
 		}
-	} else {
+	case vector.IsText(data.DataType()):
+		texts := s.Texts(data)
 		for i := range out {
 			out[i] = int64(xxh3.Hash(texts.Bytes(i)))
 		}
+	default:
+		hashWords(out, vector.Values[uint64](data))
 	}
 	if h.buckets > 0 {
 		for i, hash := range out {
@@ -69,6 +74,18 @@ func (h hasher) hash(s *vector.Scope, data arrow.ArrayData, out []int64) (err er
 		}
 	}
 	return nil
+}
+
+// hashWords is XXH3-64 for inputs of 8 bytes, at a quarter of the cost of a call for each.
+func hashWords(out []int64, words []uint64) {
+	const secret, prime = 0x1cad21f72c81017c ^ 0xdb979083e96dd4de, 0x9fb21c651e98df25
+	out = out[:len(words)]
+	for i, word := range words {
+		h := bits.RotateLeft64(word, 32) ^ secret
+		h = (h ^ bits.RotateLeft64(h, 49) ^ bits.RotateLeft64(h, 24)) * prime
+		h = (h ^ (h>>35 + 8)) * prime
+		out[i] = int64(h ^ h>>28)
+	}
 }
 
 // Mask hides the values of columns, in lists too. A string becomes "****" and its last keep characters, if it has

@@ -17,12 +17,34 @@ import (
 
 type records = iter.Seq2[arrow.RecordBatch, error]
 
-// scan is in.Scan, for an input that may have none.
+// scan is in.Scan, for an input that may have none, or that may yield more columns than were named.
 func (in Input) scan(ctx context.Context, columns ...string) records {
 	if in.Scan == nil {
 		return failed(errors.New("the input cannot be scanned; give the parameters instead of fitting them"))
 	}
-	return in.Scan(ctx, columns...)
+	return func(yield func(arrow.RecordBatch, error) bool) {
+		for record, err := range in.Scan(ctx, columns...) {
+			if err == nil {
+				record, err = project(ctx, record, columns)
+			}
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			more := yield(record, nil)
+			if record.Release(); !more {
+				return
+			}
+		}
+	}
+}
+
+func project(ctx context.Context, record arrow.RecordBatch, columns []string) (arrow.RecordBatch, error) {
+	e, err := editOf(record.Schema()).only(columns)
+	if err != nil {
+		return nil, err
+	}
+	return e.apply(ctx, Call{}, record)
 }
 
 func failed(err error) records {

@@ -94,32 +94,43 @@ func (m Moments) kernel(field *arrow.Field) (kernel, error) {
 type affine[F vector.Float] struct{ mean, factor F }
 
 func standardizeKernel[F vector.Float](m Moments) kernel {
-	// Narrow rows are taken several at a time.
 	width := max(len(m.Mean), len(m.Std))
-	affines := make([]affine[F], (511+width)/width*width)
+	affines := make([]affine[F], (511+width)/width*width) // narrow rows are taken several at a time
 	for i := range affines {
 		affines[i] = affine[F]{F(m.Mean[i%len(m.Mean)]), F(1 / m.Std[i%len(m.Std)])}
 	}
 	leaves := func(s *vector.Scope, data arrow.ArrayData) (arrow.ArrayData, error) {
 		in, out, result, err := floats[F](s, data)
+		if width == 1 {
+			affines[0].apply(out, in)
+			return result, err
+		}
 		for lo := 0; lo < len(in); lo += len(affines) {
 			standardize(out[lo:], in[lo:min(lo+len(affines), len(in))], affines)
 		}
 		return result, err
 	}
 	return func(s *vector.Scope, data arrow.ArrayData) (arrow.ArrayData, error) {
-		if width == 1 {
-			return s.MapLeaves(data, leaves)
+		if width > 1 {
+			if _, _, err := evenLists(s, data, width); err != nil {
+				return nil, err
+			}
 		}
-		lists, _, err := evenLists(s, data, width)
-		if err != nil {
-			return nil, err
-		}
-		items, err := leaves(s, lists.Items)
-		if err != nil {
-			return nil, err
-		}
-		return s.Wrap(lists, items), nil
+		return s.MapLeaves(data, leaves)
+	}
+}
+
+func (a affine[F]) apply(out, in []F) {
+	mean, factor := a.mean, a.factor
+	out = out[:len(in)]
+	i := 0
+	for ; i+8 <= len(in); i += 8 {
+		v, o := (*[8]F)(in[i:]), (*[8]F)(out[i:])
+		o[0], o[1], o[2], o[3] = (v[0]-mean)*factor, (v[1]-mean)*factor, (v[2]-mean)*factor, (v[3]-mean)*factor
+		o[4], o[5], o[6], o[7] = (v[4]-mean)*factor, (v[5]-mean)*factor, (v[6]-mean)*factor, (v[7]-mean)*factor
+	}
+	for ; i < len(in); i++ {
+		out[i] = (in[i] - mean) * factor
 	}
 }
 

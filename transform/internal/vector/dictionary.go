@@ -15,15 +15,6 @@ func Decoded(t arrow.DataType) arrow.DataType {
 	return t
 }
 
-// Gather returns the given rows of parts.
-func (s *Scope) Gather(parts []arrow.ArrayData, rows []gather.Row) (arrow.ArrayData, error) {
-	out, err := gather.Rows(s.Mem, parts, rows)
-	if err != nil {
-		return nil, err
-	}
-	return Hold(s, out), nil
-}
-
 // Decode returns the values of a dictionary array, and any other array as it is.
 func (s *Scope) Decode(data arrow.ArrayData) (arrow.ArrayData, error) {
 	if data.DataType().ID() != arrow.DICTIONARY {

@@ -53,14 +53,14 @@ func (s *Scope) Fill(data, scalar arrow.ArrayData) (arrow.ArrayData, error) {
 	if Width(data.DataType()) > 0 {
 		return s.Data(data.DataType(), data.Len(), []*memory.Buffer{nil, s.filled(data, Bytes(scalar))}), nil
 	}
-	rows, _ := Make[gather.Row](s, data.Len())
-	for i := range rows {
-		rows[i] = gather.Row{Index: uint32(i)}
-	}
+	spans, _ := Make[gather.Span](s, 2*data.Len()+1)
+	spans, from := spans[:0], 0
 	for i := range Nulls(data) {
-		rows[i] = gather.Row{Part: 1}
+		spans, from = append(spans, gather.Span{Lo: from, Hi: i}, gather.Span{Part: 1, Hi: 1}), i+1
 	}
-	return s.Gather([]arrow.ArrayData{data, scalar}, rows)
+	// Without its bitmap, no validity is gathered.
+	values := s.withValidity(data, nil)
+	return s.Spans([]arrow.ArrayData{values, scalar}, append(spans, gather.Span{Lo: from, Hi: data.Len()}))
 }
 
 // Zeroed returns an array whose type has a [Width], with zeros beneath its nulls.

@@ -119,9 +119,18 @@ func (s *Scope) nullItems(lists Lists) arrow.ArrayData {
 	for i := range Nulls(lists.Data) {
 		bitutil.SetBitsTo(validity.Bytes(), int64(items.Offset()+lists.Offsets[i]), int64(lists.Offsets[i+1]-lists.Offsets[i]), false)
 	}
-	buffers := append([]*memory.Buffer{validity}, items.Buffers()[1:]...)
-	out := Hold(s, array.NewData(items.DataType(), n, buffers, items.Children(), array.UnknownNullCount, items.Offset()))
-	out.SetDictionary(items.Dictionary())
+	return s.withValidity(items, validity)
+}
+
+// withValidity returns data with another bitmap, in which its values start at its offset, or with none.
+func (s *Scope) withValidity(data arrow.ArrayData, validity *memory.Buffer) arrow.ArrayData {
+	nulls := 0
+	if validity != nil {
+		nulls = array.UnknownNullCount
+	}
+	buffers := append([]*memory.Buffer{validity}, data.Buffers()[1:]...)
+	out := Hold(s, array.NewData(data.DataType(), data.Len(), buffers, data.Children(), nulls, data.Offset()))
+	out.SetDictionary(data.Dictionary())
 	return out
 }
 
@@ -145,11 +154,7 @@ func (s *Scope) dropNullRows(lists Lists) (arrow.ArrayData, error) {
 		}
 		lo = hi
 	}
-	items, err := gather.Spans(s.Mem, []arrow.ArrayData{lists.Items}, append(kept, gather.Span{Lo: from, Hi: lists.Items.Len()}))
-	if err != nil {
-		return nil, err
-	}
-	return Hold(s, items), nil
+	return s.Spans([]arrow.ArrayData{lists.Items}, append(kept, gather.Span{Lo: from, Hi: lists.Items.Len()}))
 }
 
 // Wrap returns lists like the given ones, but of other items.

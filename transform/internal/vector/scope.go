@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/millrace-io/millrace/internal/gather"
 	"github.com/millrace-io/millrace/internal/pool"
 )
 
@@ -69,6 +70,24 @@ func (s *Scope) Slice(data arrow.ArrayData, lo, hi int) arrow.ArrayData {
 		return data
 	}
 	return Hold(s, array.NewSliceData(data, int64(lo), int64(hi)))
+}
+
+// Gather returns the given rows of parts.
+func (s *Scope) Gather(parts []arrow.ArrayData, rows []gather.Row) (arrow.ArrayData, error) {
+	out, err := gather.Rows(s.Mem, parts, rows)
+	if err != nil {
+		return nil, err
+	}
+	return Hold(s, out), nil
+}
+
+// Spans returns the given runs of rows of parts.
+func (s *Scope) Spans(parts []arrow.ArrayData, spans []gather.Span) (arrow.ArrayData, error) {
+	out, err := gather.Spans(s.Mem, parts, spans)
+	if err != nil {
+		return nil, err
+	}
+	return Hold(s, out), nil
 }
 
 // Like returns an array of type t with the length and the nulls of data. The caller sets all its values.
