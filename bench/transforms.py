@@ -124,7 +124,7 @@ def labels(rng: np.random.Generator) -> Iterator[Case]:
         "pyarrow": lambda: pc.index_in(coded.dictionary, classes).take(coded.indices),
     }
     holes = classes.take(pa.array(codes, mask=rng.random(ROWS) < 0.1))
-    yield "fill_null strings", "fill_null(x, none)", {"x": holes}, {"pyarrow": lambda: holes.fill_null("none")}
+    yield "fill_null strings", "fill_null(x, '?')", {"x": holes}, {"pyarrow": lambda: holes.fill_null("?")}
     ids = rng.integers(0, 10**9, ROWS)
     emails = np.array([f"user{i}@example.com" for i in ids], object)
     column = pa.array(emails)

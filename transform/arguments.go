@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -40,9 +42,10 @@ func (b builtin) from(given []argSyntax) (Transform, error) {
 	keys, required, variadic := b.parameters()
 	args := arguments{values: map[string][]string{}}
 	var unkeyed [][]string
+	var last valueSyntax
 	for _, arg := range given {
 		if arg.Second == nil {
-			unkeyed = append(unkeyed, arg.First.texts())
+			unkeyed, last = append(unkeyed, arg.First.texts()), arg.First
 			continue
 		}
 		key := strings.ToLower(strings.Join(arg.First.texts(), ","))
@@ -68,6 +71,9 @@ func (b builtin) from(given []argSyntax) (Transform, error) {
 	for i, texts := range unkeyed {
 		args.values[open[i]] = texts
 	}
+	if variadic && len(unkeyed) > 0 && open[len(unkeyed)-1] == "value" && looksLikeName(last.Text) {
+		return nil, fmt.Errorf("%.60s could be a column or the value, so quote it or give value=%.60[1]s", last.Text)
+	}
 	for _, key := range keys[:required] {
 		if !args.has(key) {
 			return nil, fmt.Errorf("%s is missing", key)
@@ -75,6 +81,14 @@ func (b builtin) from(given []argSyntax) (Transform, error) {
 	}
 	transform := b.build(&args)
 	return transform, args.err
+}
+
+// looksLikeName reports whether a token starts with a letter, and is not a boolean or a float such as NaN.
+func looksLikeName(token string) bool {
+	first, _ := utf8.DecodeRuneInString(token)
+	_, notFloat := strconv.ParseFloat(token, 64)
+	_, notBool := strconv.ParseBool(token)
+	return (unicode.IsLetter(first) || first == '_') && notFloat != nil && (notBool != nil || len(token) == 1)
 }
 
 func (v valueSyntax) texts() []string {

@@ -23,33 +23,6 @@ func Log1p(columns ...string) Transform {
 	})
 }
 
-// floatFor returns the type in which arithmetic on the values in t is done.
-func floatFor(t arrow.DataType) (arrow.DataType, error) {
-	switch leaf := vector.Storage(vector.Leaf(t)); {
-	case leaf.ID() == arrow.FLOAT32, vector.IsNumber(leaf) && vector.Width(leaf) <= 2:
-		return arrow.PrimitiveTypes.Float32, nil
-	case vector.IsNumber(leaf), arrow.IsDecimal(leaf.ID()):
-		return arrow.PrimitiveTypes.Float64, nil
-	}
-	return nil, wrongType(t, "numbers; cast it first")
-}
-
-func byFloat[T any](float arrow.DataType, single, double T) T {
-	if float.ID() == arrow.FLOAT32 {
-		return single
-	}
-	return double
-}
-
-// floats returns the numbers of data as F, with zeros beneath the nulls, and an array with the same nulls to fill.
-func floats[F vector.Float](s *vector.Scope, data arrow.ArrayData) (in, out []F, result arrow.ArrayData, err error) {
-	if data, err = s.Cast(data, vector.TypeOf[F](), true); err != nil {
-		return nil, nil, nil, err
-	}
-	out, result = vector.Like[F](s, data.DataType(), data)
-	return vector.Values[F](s.Zeroed(data)), out, result, nil
-}
-
 func log1pKernel[F vector.Float](s *vector.Scope, data arrow.ArrayData) (arrow.ArrayData, error) {
 	in, out, result, err := floats[F](s, data)
 	for i := log1p(out, in); i < len(in); i += 1 + log1p(out[i+1:], in[i+1:]) {
@@ -59,8 +32,8 @@ func log1pKernel[F vector.Float](s *vector.Scope, data arrow.ArrayData) (arrow.A
 }
 
 const (
-	logShift = 52 - 8              // a float64's bits above this are its exponent and 8 more
-	logFirst = 0x3fe8 << (48 - 44) // 0.75, shifted
+	logShift = 52 - 8                    // a float64's bits above this are its exponent and 8 more
+	logFirst = 0x3fe8 << (48 - logShift) // 0.75, shifted
 )
 
 // logs holds the logarithms of the 256 numbers from 0.75 up to 1.5 that have no bits below logShift.

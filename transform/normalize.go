@@ -46,6 +46,7 @@ func depth(t arrow.DataType) int {
 }
 
 func scaler[F vector.Float](target float64, measure func([]F) float64) kernel {
+	simd := simdFor[F]()
 	return func(s *vector.Scope, data arrow.ArrayData) (arrow.ArrayData, error) {
 		lists, err := s.Lists(data)
 		if err != nil {
@@ -62,7 +63,7 @@ func scaler[F vector.Float](target float64, measure func([]F) float64) kernel {
 			case size == 0:
 				copy(out, in)
 			case factor > 1e-30 && factor < 1e30:
-				scale(out, in, F(target/size))
+				simd.scale(out, in, F(target/size))
 			default: // the factor may be out of F's range
 				for j, v := range in {
 					out[j] = F(float64(v) / size * target)
@@ -70,19 +71,6 @@ func scaler[F vector.Float](target float64, measure func([]F) float64) kernel {
 			}
 		}
 		return s.Wrap(lists, items), nil
-	}
-}
-
-func scale[F vector.Float](out, in []F, factor F) {
-	out = out[:len(in)]
-	i := 0
-	for ; i+8 <= len(in); i += 8 {
-		v, o := in[i:i+8:i+8], out[i:i+8:i+8]
-		o[0], o[1], o[2], o[3] = v[0]*factor, v[1]*factor, v[2]*factor, v[3]*factor
-		o[4], o[5], o[6], o[7] = v[4]*factor, v[5]*factor, v[6]*factor, v[7]*factor
-	}
-	for ; i < len(in); i++ {
-		out[i] = in[i] * factor
 	}
 }
 

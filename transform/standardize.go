@@ -90,23 +90,18 @@ func (m Moments) kernel(field *arrow.Field) (kernel, error) {
 	return byFloat(float, standardizeKernel[float32], standardizeKernel[float64])(m), nil
 }
 
-// An affine is what to subtract from a value, and what to multiply it by then.
-type affine[F vector.Float] struct{ mean, factor F }
-
 func standardizeKernel[F vector.Float](m Moments) kernel {
 	width := max(len(m.Mean), len(m.Std))
-	affines := make([]affine[F], (511+width)/width*width) // narrow rows are taken several at a time
-	for i := range affines {
-		affines[i] = affine[F]{F(m.Mean[i%len(m.Mean)]), F(1 / m.Std[i%len(m.Std)])}
+	block := (1023 + width) / width * width // narrow rows are taken several at a time
+	means, factors, simd := make([]F, block), make([]F, block), simdFor[F]()
+	for i := range block {
+		means[i], factors[i] = F(m.Mean[i%len(m.Mean)]), F(1/m.Std[i%len(m.Std)])
 	}
 	leaves := func(s *vector.Scope, data arrow.ArrayData) (arrow.ArrayData, error) {
 		in, out, result, err := floats[F](s, data)
-		if width == 1 {
-			affines[0].apply(out, in)
-			return result, err
-		}
-		for lo := 0; lo < len(in); lo += len(affines) {
-			standardize(out[lo:], in[lo:min(lo+len(affines), len(in))], affines)
+		for lo := 0; lo < len(in); lo += block {
+			n := min(block, len(in)-lo)
+			simd.multiply(simd.subtract(out[lo:lo+n], in[lo:lo+n], means[:n]), factors[:n])
 		}
 		return result, err
 	}
@@ -117,33 +112,6 @@ func standardizeKernel[F vector.Float](m Moments) kernel {
 			}
 		}
 		return s.MapLeaves(data, leaves)
-	}
-}
-
-func (a affine[F]) apply(out, in []F) {
-	mean, factor := a.mean, a.factor
-	out = out[:len(in)]
-	i := 0
-	for ; i+8 <= len(in); i += 8 {
-		v, o := (*[8]F)(in[i:]), (*[8]F)(out[i:])
-		o[0], o[1], o[2], o[3] = (v[0]-mean)*factor, (v[1]-mean)*factor, (v[2]-mean)*factor, (v[3]-mean)*factor
-		o[4], o[5], o[6], o[7] = (v[4]-mean)*factor, (v[5]-mean)*factor, (v[6]-mean)*factor, (v[7]-mean)*factor
-	}
-	for ; i < len(in); i++ {
-		out[i] = (in[i] - mean) * factor
-	}
-}
-
-func standardize[F vector.Float](out, in []F, affines []affine[F]) {
-	out, affines = out[:len(in)], affines[:len(in)]
-	i := 0
-	for ; i+4 <= len(in); i += 4 {
-		v, o, a := in[i:i+4:i+4], out[i:i+4:i+4], affines[i:i+4:i+4]
-		o[0], o[1] = (v[0]-a[0].mean)*a[0].factor, (v[1]-a[1].mean)*a[1].factor
-		o[2], o[3] = (v[2]-a[2].mean)*a[2].factor, (v[3]-a[3].mean)*a[3].factor
-	}
-	for ; i < len(in); i++ {
-		out[i] = (in[i] - affines[i].mean) * affines[i].factor
 	}
 }
 

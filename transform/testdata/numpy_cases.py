@@ -109,7 +109,7 @@ def fills() -> None:
     text = numbers.cast(pa.string())
     for t in (pa.string(), pa.large_string(), pa.string_view()):
         case("fill_null(x, '(null)')", {"x": text.cast(t)}, {"x": text.fill_null("(null)").cast(t)})
-    case("fill_null(x, none)", {"x": text.dictionary_encode()}, {"x": text.fill_null("none")})
+    case("fill_null(x, value=none)", {"x": text.dictionary_encode()}, {"x": text.fill_null("none")})
     days = x.astype("datetime64[D]")
     filled = np.where(rows, np.datetime64("2024-01-31"), days)
     case("fill_null(x, 2024-01-31)", {"x": pa.array(days, mask=rows)}, {"x": filled})

@@ -3,14 +3,10 @@ package vector
 import (
 	"fmt"
 	"math"
-	"math/big"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
-
-	"github.com/millrace-io/millrace/internal/pool"
 )
 
 // Types are the types that [Scope.Cast] gives, by name.
@@ -134,44 +130,6 @@ func castToHalves[F Float](s *Scope, data arrow.ArrayData, round bool) (arrow.Ar
 	return out, nil
 }
 
-// fromDecimals returns decimals as float64, or as text that loses no digit where the target is not a float.
-func (s *Scope) fromDecimals(data arrow.ArrayData, to arrow.DataType) (arrow.ArrayData, error) {
-	scale := data.DataType().(arrow.DecimalType).GetScale()
-	unscaled, ok := s.smallDecimals(data)
-	switch {
-	case ok && scale == 0:
-		return unscaled, nil
-	case !ok || scale < 0 || scale > 22 || !isFloat(to):
-		return s.format(data)
-	}
-	floats, out := Like[float64](s, arrow.PrimitiveTypes.Float64, data)
-	unit := math.Pow10(int(scale))
-	for i, v := range Values[int64](unscaled) {
-		floats[i] = float64(v) / unit
-	}
-	return out, nil
-}
-
-// smallDecimals returns decimals as int64 without their scale, if they all fit.
-func (s *Scope) smallDecimals(data arrow.ArrayData) (out arrow.ArrayData, ok bool) {
-	words := Width(data.DataType()) / 8
-	if words == 0 {
-		out, err := s.convert(s.retype(data, arrow.PrimitiveTypes.Int32), arrow.PrimitiveTypes.Int64, false)
-		return out, err == nil
-	}
-	in := pool.Cast[int64](Bytes(s.Zeroed(data)))
-	values, out := Like[int64](s, arrow.PrimitiveTypes.Int64, data)
-	for i := range values {
-		values[i] = in[i*words]
-		for _, high := range in[i*words+1 : (i+1)*words] {
-			if high != values[i]>>63 {
-				return nil, false
-			}
-		}
-	}
-	return out, true
-}
-
 // parse reads strings as the widest type of the target's kind.
 func (s *Scope) parse(data arrow.ArrayData, to arrow.DataType) (arrow.ArrayData, error) {
 	switch to.ID() {
@@ -231,28 +189,6 @@ func (s *Scope) format(data arrow.ArrayData) (arrow.ArrayData, error) {
 		return formatAs(s, data, func(to []byte, v float64) []byte { return strconv.AppendFloat(to, v, 'g', -1, size) })
 	}
 	return s.formatDecimals(data)
-}
-
-func (s *Scope) formatDecimals(data arrow.ArrayData) (arrow.ArrayData, error) {
-	width, scale := Width(data.DataType()), int(data.DataType().(arrow.DecimalType).GetScale())
-	bytes, bigEndian := Bytes(data), make([]byte, width)
-	value, modulus := new(big.Int), new(big.Int).Lsh(big.NewInt(1), uint(8*width))
-	return s.Strings(data, 16*data.Len(), func(to []byte, i int) []byte {
-		copy(bigEndian, bytes[i*width:])
-		slices.Reverse(bigEndian)
-		if value.SetBytes(bigEndian); bigEndian[0] >= 0x80 {
-			to = append(to, '-')
-			value.Sub(modulus, value)
-		}
-		start := len(to)
-		if to = value.Append(to, 10); scale <= 0 {
-			return append(to, strings.Repeat("0", -scale)...)
-		}
-		for len(to)-start <= scale {
-			to = slices.Insert(to, start, '0')
-		}
-		return slices.Insert(to, len(to)-scale, '.')
-	})
 }
 
 func formatAs[T Number](s *Scope, data arrow.ArrayData, write func([]byte, T) []byte) (arrow.ArrayData, error) {

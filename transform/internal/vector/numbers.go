@@ -7,6 +7,8 @@ import (
 	"reflect"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/viterin/vek"
+	"github.com/viterin/vek/vek32"
 )
 
 // Integer is a Go type of Arrow's integers.
@@ -141,7 +143,7 @@ func fromFloats[S Float, D Number](out []D, data arrow.ArrayData, to arrow.DataT
 	in, valid := Values[S](data), Valid(data)
 	out = out[:len(in)]
 	if arrow.IsFloating(to.ID()) {
-		if sum := copyFloats(out, in); sum-sum == 0 {
+		if copyFloats(out, in) {
 			return nil
 		}
 		for i, v := range in {
@@ -172,21 +174,18 @@ func fromFloats[S Float, D Number](out []D, data arrow.ArrayData, to arrow.DataT
 	}
 }
 
-// copyFloats converts in, and returns the sum of the results, which is finite only if they all are.
-func copyFloats[S Float, D Number](out []D, in []S) (sum D) {
-	out = out[:len(in)]
-	i := 0
-	for ; i+4 <= len(in); i += 4 {
-		v, o := in[i:i+4:i+4], out[i:i+4:i+4]
-		a, b, c, d := D(v[0]), D(v[1]), D(v[2]), D(v[3])
-		o[0], o[1], o[2], o[3] = a, b, c, d
-		sum += (a + b) + (c + d)
+// copyFloats converts from one float type to the other, and reports whether surely none overflowed.
+func copyFloats(out, in any) bool {
+	if single, ok := in.([]float32); ok {
+		vek.FromFloat32_Into(out.([]float64), single)
+		return true
 	}
-	for ; i < len(in); i++ {
-		out[i] = D(in[i])
-		sum += out[i]
+	const block = 2048 // is still in the cache when it is summed
+	single, double, sum := out.([]float32), in.([]float64), float32(0)
+	for lo := 0; lo < len(double); lo += block {
+		sum += vek32.Sum(vek32.FromFloat64_Into(single[lo:], double[lo:min(lo+block, len(double))]))
 	}
-	return sum
+	return sum-sum == 0
 }
 
 // copyWhole converts in for as long as it holds whole numbers from lo up to hi, and returns how far it came.
