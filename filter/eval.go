@@ -90,13 +90,10 @@ func (p *plan) eval(columns map[string]arrow.ArrayData, rows int) Mask {
 
 // evalValues tests a column's values. For OpIsNull it finds those that are not null.
 func (p *plan) evalValues(c *cell.Column) Mask {
-	if c.Type.ID() == arrow.NULL {
-		return newMask(c.Len)
-	}
 	if last := p.last.Load(); c.Shared && last != nil && last.data == c.Data && last.offset == c.Offset && last.len == c.Len {
 		return last.mask
 	}
-	valid := maskOf(c.Validity(), c.Offset, c.Len)
+	valid := maskOf(c.Valid, c.Offset, c.Len)
 	if p.Op != OpIsNull && c.Len > 0 {
 		matches := newMask(c.Len)
 		p.kernel(c, valid, matches)

@@ -40,7 +40,7 @@ func (e *SyntaxError) Error() string {
 	if len(before) > 40 {
 		around = "..." + around
 	}
-	return fmt.Sprintf("filter: at character %d: %s: %s", len(before)+1, e.Message, strings.Join(strings.Fields(around), " "))
+	return strings.Join(strings.Fields(fmt.Sprintf("filter: at character %d: %s: %s", len(before)+1, e.Message, around)), " ")
 }
 
 type orSyntax struct {

@@ -17,8 +17,8 @@ import (
 // maxGroupRows is the length of the longest group that rows can be selected from.
 const maxGroupRows = math.MaxUint32
 
-// A Selected is a source that holds only some rows of another, in the same groups. It is also a [Projector], a
-// [Zoner] and a [ColumnLister], as far as the other is. Closing it closes the other.
+// A Selected is a [Sparse] source that holds only some rows of another, in the same groups. It is also a [Projector],
+// a [Zoner] and a [ColumnLister], as far as the other is. Closing it closes the other.
 type Selected struct {
 	src     Source
 	whole   []Group           // src's
@@ -37,6 +37,9 @@ func Keep(src Source, rows []*roaring.Bitmap) (*Selected, error) {
 	}
 	s := &Selected{src: src, whole: layout.Groups, rows: slices.Clone(rows), layout: layout}
 	s.layout.Groups = slices.Clone(layout.Groups)
+	if below, ok := src.(interface{ Scanned() int64 }); ok {
+		s.scanned = below.Scanned()
+	}
 	for i, group := range s.whole {
 		switch kept := rows[i]; {
 		case kept == nil:
@@ -86,8 +89,20 @@ func (s *Selected) Layout() Layout { return s.layout }
 // Close closes the other source.
 func (s *Selected) Close() error { return s.src.Close() }
 
-// Scanned returns the bytes that [Select] fetched to find the rows.
+// Scanned returns the bytes that [Select] fetched to find the rows, with those of any selection below.
 func (s *Selected) Scanned() int64 { return s.scanned }
+
+// FileRow returns the number within its file of a group's row.
+func (s *Selected) FileRow(group int, row int64) int64 {
+	if kept := s.rows[group]; kept != nil {
+		below, _ := kept.Select(uint32(row)) // it fails only out of range
+		row = int64(below)
+	}
+	if sparse, ok := s.src.(Sparse); ok {
+		return sparse.FileRow(group, row)
+	}
+	return s.whole[group].First + row
+}
 
 // Project returns other columns of the same rows.
 func (s *Selected) Project(ctx context.Context, columns []string) (Source, error) {

@@ -99,8 +99,7 @@ func (s *Selected) Read(ctx context.Context, req Request) (Result, error) {
 	for _, piece := range inPieces(covering, pieceRows(group)) {
 		req.Ranges = piece
 		if err := s.readPiece(ctx, req, &made); err != nil {
-			span := partition.Range{Lo: piece[0].Lo, Hi: piece[len(piece)-1].Hi}
-			return Result{}, fmt.Errorf("selected from rows %v: %w", span.Shift(group.First), err)
+			return Result{}, err
 		}
 	}
 	result := made

@@ -210,7 +210,6 @@ func TestKeepHoldsLittleOfAHugeGroup(t *testing.T) {
 	l.hook = func(source.Request) error { return map[int]error{2: errors.ErrUnsupported}[len(l.requests)] }
 	_, err = src.Read(t.Context(), req)
 	assert.ErrorIs(t, err, errors.ErrUnsupported)
-	assert.ErrorContains(t, err, "selected from rows 524288-")
 	checked.AssertSize(t, 0)
 }
 
@@ -221,6 +220,14 @@ func TestKeepRenumbersZones(t *testing.T) {
 		{Rows: partition.Range{Lo: 0, Hi: 2}, Min: int64(0), Max: int64(999)},
 		{Rows: partition.Range{Lo: 2, Hi: 3}, Min: int64(2000), Max: int64(2999)},
 	}}, result)
+}
+
+func TestKeepKnowsWhereItsRowsAreStored(t *testing.T) {
+	l := newLedger(100)
+	l.layout.Groups[0].First = 1000
+	file, row := source.NewIndex(mustKeep(t, mustKeep(t, l, everyNth(10, 100)), roaring.BitmapOf(2, 7))).Origin(0, 1)
+	assert.Equal(t, "part-0", file)
+	assert.EqualValues(t, 1070, row)
 }
 
 func TestKeepRefusesRowsThatAreNotThere(t *testing.T) {

@@ -67,7 +67,8 @@ func Select(ctx context.Context, src Source, selection Selection) (_ *Selected, 
 	if err != nil {
 		return nil, err
 	}
-	selected.layout.Settings, selected.scanned = joinSettings(s.layout.Settings, own), s.fetched.Load()
+	selected.layout.Settings = joinSettings(s.layout.Settings, own)
+	selected.scanned += s.fetched.Load()
 	return selected, nil
 }
 

@@ -13,7 +13,7 @@ import (
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
-	"github.com/moby/sys/atomicwriter"
+	"github.com/google/renameio/v2/maybe"
 )
 
 // A saved selection is the line selectionMagic, a selectionHeader as one line of JSON, each group's rows in Roaring's
@@ -62,7 +62,7 @@ func saveSelection(path string, header selectionHeader, rows []*roaring.Bitmap) 
 		err = os.MkdirAll(filepath.Dir(path), 0o777)
 	}
 	if err == nil {
-		err = atomicwriter.WriteFile(path, binary.LittleEndian.AppendUint32(b.Bytes(), crc32.ChecksumIEEE(b.Bytes())), 0o644)
+		err = maybe.WriteFile(path, binary.LittleEndian.AppendUint32(b.Bytes(), crc32.ChecksumIEEE(b.Bytes())), 0o644)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot save the selection: %w", err)

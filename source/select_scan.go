@@ -23,7 +23,7 @@ import (
 
 const (
 	scanMemory = 256 << 20
-	// Rows are tested this many at a time, which keeps the scratch space in cache.
+	// Rows are tested in aligned blocks of this many, each of which is one container of a Roaring bitmap.
 	scanRows = 64 << 10
 )
 
@@ -125,8 +125,7 @@ func (s *scan) locate(group int, ranges []partition.Range, err error) error {
 	if err == nil {
 		return nil
 	}
-	g, span := s.layout.Groups[group], partition.Range{Lo: ranges[0].Lo, Hi: ranges[len(ranges)-1].Hi}
-	return fmt.Errorf("select: %s rows %v: %w", s.layout.Files[g.File].Name, span.Shift(g.First), err)
+	return fmt.Errorf("select: %s: %w", NewIndex(s.table).describe(Request{Group: group, Ranges: ranges}), err)
 }
 
 // plan settles what statistics can, and makes tasks of the rest.
@@ -196,12 +195,12 @@ func (s *scan) do(ctx context.Context, mem memory.Allocator, task scanTask) erro
 	}
 	kept, scratch := roaring.New(), make([]uint32, 0, min(scanRows, partition.Rows(task.ranges)))
 	for _, st := range all {
-		for lo := st.Lo; lo < st.Hi; lo += scanRows {
-			span := partition.Range{Lo: lo, Hi: min(lo+scanRows, st.Hi)}
+		for block := st.Lo / scanRows * scanRows; block < st.Hi; block += scanRows {
+			span := st.Intersect(partition.Range{Lo: block, Hi: block + scanRows})
 			rows := scratch
 			if task.read {
 				var err error
-				if rows, err = s.test(rows, records[st.record], span.Shift(st.at-st.Lo), uint32(lo)); err != nil {
+				if rows, err = s.test(rows, records[st.record], span.Shift(st.at-st.Lo), uint32(span.Lo)); err != nil {
 					return err
 				}
 			} else {
@@ -213,7 +212,7 @@ func (s *scan) do(ctx context.Context, mem memory.Allocator, task scanTask) erro
 				group := s.layout.Groups[task.group.index]
 				rows = s.subset.keepByPosition(rows, s.layout.Files[group.File].Digest, group.First, task.group.stored)
 			}
-			kept.AddMany(rows)
+			kept.Or(blockOf(block, rows))
 		}
 	}
 	kept.RunOptimize()
@@ -221,6 +220,15 @@ func (s *scan) do(ctx context.Context, mem memory.Allocator, task scanTask) erro
 	defer task.group.mu.Unlock()
 	task.group.kept.Or(kept)
 	return nil
+}
+
+// blockOf returns the bitmap of rows that are all in the block that starts at first. It beats AddMany several times.
+func blockOf(first int64, rows []uint32) *roaring.Bitmap {
+	var words [scanRows / 64]uint64
+	for _, row := range rows {
+		words[row%scanRows/64] |= 1 << (row % 64)
+	}
+	return roaring.AddOffset64(roaring.FromDense(words[:], false), first)
 }
 
 // test appends the numbers, counted from first, of those rows of a part of a record that pass the filter and the key.

@@ -133,7 +133,7 @@ func TestSelectErrors(t *testing.T) {
 
 	l.hook = func(source.Request) error { return errors.ErrUnsupported }
 	_, err := source.Select(t.Context(), l, where(t, "id = 2500"))
-	assert.EqualError(t, err, "select: part-1 rows 2000-2999: unsupported operation")
+	assert.EqualError(t, err, "select: part-1, rows 2000-2999: unsupported operation")
 	l.hook = func(source.Request) error { panic("bad page") }
 	_, err = source.Select(t.Context(), l, where(t, "id = 2500"))
 	assert.ErrorContains(t, err, "bad page")

@@ -44,33 +44,50 @@ func (s *subset) keepByPosition(rows []uint32, digest uint64, first int64, store
 			return all.PeekNext()
 		}
 	}
-	file, kept := hashWord(digest, s.seed), rows[:0]
+	file, kept := hashWord(digest, s.seed), 0
+	word, members := uint64(math.MaxUint64), uint64(0)
 	for _, row := range rows {
-		if s.hasPosition(file, uint64(first)+uint64(place(row))) {
-			kept = append(kept, row)
+		position := uint64(first) + uint64(place(row))
+		if position/64 != word {
+			word = position / 64
+			members = pointsBelow(s.hi, file, word) &^ pointsBelow(s.lo, file, word)
 		}
+		rows[kept] = row
+		kept += int(members >> (position % 64) & 1)
 	}
-	return kept
+	return rows[:kept]
 }
 
-// hasPosition draws a row's point one bit at a time, from the top, until it is known to be inside or outside.
+// pointsBelow returns which of the 64 rows in one word of a file have points below limit. It draws the points one bit
+// at a time, from the top, for as long as some agree with the limit.
 //
 // Independent draws would give 10% of 100 rows as anything from 4 to 17. Here a coin gives the two rows of each pair
 // opposite first bits. In each run of four rows, two then agree so far, and another coin gives those opposite second
 // bits; and so on. Every point is still uniform, and every run of rows is shared out exactly but for a few.
-func (s *subset) hasPosition(file, row uint64) bool {
-	var lo uint64
-	for level := 0; ; level++ {
-		size := uint64(1) << (pointBits - level)
-		if lo >= s.hi || lo+size <= s.lo {
-			return false
-		} else if lo >= s.lo && lo+size <= s.hi {
-			return true
-		}
-		pair := row>>(level+1)<<level | lo>>(pointBits-level) // the run, and the bits so far
-		coin := splitMix(file+(pair*pointBits+uint64(level))*0x9e3779b97f4a7c15) >> 63
-		lo += (row>>level&1 ^ coin) * size / 2
+func pointsBelow(limit, file, word uint64) (below uint64) {
+	if limit>>pointBits != 0 {
+		return math.MaxUint64
 	}
+	agree := uint64(math.MaxUint64)
+	for level := 0; agree != 0 && uint32(limit<<level) != 0; level++ {
+		run, soFar := word>>max(level-5, 0), limit>>(pointBits-level)|1<<level
+		coins := splitMix(splitMix(file+run*0x9e3779b97f4a7c15) + soFar)
+		var ones uint64
+		if level < 6 {
+			half := uint64(1)<<(1<<level) - 1
+			whole := half<<(1<<level) | half
+			starts := math.MaxUint64 / whole // the first row of each run
+			ones = (coins&starts)*whole ^ starts*half
+		} else {
+			ones = -((coins ^ word>>(level-6)) & 1)
+		}
+		if limit>>(pointBits-1-level)&1 == 0 {
+			agree &^= ones
+		} else {
+			below, agree = below|agree&^ones, agree&ones
+		}
+	}
+	return below
 }
 
 // splitMix is the finaliser of SplitMix64.

@@ -2,6 +2,7 @@ package source_test
 
 import (
 	"fmt"
+	"hash/crc32"
 	"math"
 	"slices"
 	"strings"
@@ -84,16 +85,18 @@ func TestSplitErrors(t *testing.T) {
 	}
 }
 
-// Membership is a stored format.
+// Membership is a stored format. The sides by key are also what Python's xxhash gives.
 func TestSplitGolden(t *testing.T) {
 	for want, split := range map[string]source.Split{
-		"bacabaabcaabacbacaababbabacabacacaabababacbabaababacacabbaca": {},
-		"bababaaccabacabacaabcaababacbababaacbabaabbaabaccaababacabba": {Seed: 1},
+		"cabaabbaabacacababcaabcabaaccaabacbabaabacbabacaacbabaababac": {},
+		"abbaabcabacabaacabacabbaabacacbaacbabacaabcaabacabacbaacabac": {Seed: 1},
 		"baaabbabbacabcacabaabaccbccaaaaacacaabaaaccccabbbcbabbaabaaa": {Key: "id"},
 		"bbaaacabaaccbbabacbababbaccbccccabaaaaabbbacbaaccbabbaaaaaac": {Key: "id", Seed: 1},
 	} {
 		assert.Equal(t, want, sidesOf(t, newLedger(40, 20), source.Selection{Split: split}, 60))
 	}
+	long := sidesOf(t, newLedger(200_000), source.Selection{}, 200_000)
+	assert.Equal(t, "GX", fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(long))))
 }
 
 func TestFractionsAreNearlyExactAndFavourNoRow(t *testing.T) {

@@ -15,6 +15,8 @@ type Column struct {
 	Type arrow.DataType
 	// Offset and Len place the values in Data's buffers. They stand in for Data's own.
 	Offset, Len int
+	// Valid is the values' validity bitmap, in which they start at Offset, or nil if there is none.
+	Valid []byte
 	// Index gives each row's value, or -1 if something around the value is null. If it is nil, row i has value i.
 	Index []int32
 	// Shared is set if the values are a dictionary's, and so are likely to be met again.
@@ -44,7 +46,7 @@ func Find(data arrow.ArrayData, fields []string) Column {
 			if len(fields) == 0 {
 				return c
 			}
-			if c.Validity() != nil {
+			if c.Valid != nil {
 				index := make([]int32, c.Len)
 				for i := range index {
 					index[i] = int32(i)
@@ -54,6 +56,9 @@ func Find(data arrow.ArrayData, fields []string) Column {
 			field, _ := t.FieldIdx(fields[0])
 			c.enter(c.Data.Children()[field], c.Offset, c.Len)
 			fields = fields[1:]
+		case *arrow.NullType:
+			c.Valid = make([]byte, (c.Offset+c.Len)/8+1)
+			return c
 		default:
 			return c
 		}
@@ -78,21 +83,10 @@ func (c *Column) At(row int) int {
 	if c.Index != nil {
 		row = int(c.Index[row])
 	}
-	if row < 0 || c.Type.ID() == arrow.NULL {
-		return -1
-	}
-	if valid := c.Validity(); valid != nil && !bitutil.BitIsSet(valid, c.Offset+row) {
+	if row < 0 || c.Valid != nil && !bitutil.BitIsSet(c.Valid, c.Offset+row) {
 		return -1
 	}
 	return row
-}
-
-// Validity returns the values' validity bitmap, in which they start at Offset, or nil if there is none.
-func (c *Column) Validity() []byte {
-	if b := c.bytes(0); len(b) > 0 {
-		return b
-	}
-	return nil
 }
 
 func (c *Column) bytes(buffer int) []byte {
@@ -104,13 +98,16 @@ func (c *Column) bytes(buffer int) []byte {
 
 func (c *Column) enter(data arrow.ArrayData, offset, n int) {
 	c.Data, c.Type, c.Offset, c.Len = data, data.DataType(), data.Offset()+offset, n
+	if c.Valid = c.bytes(0); len(c.Valid) == 0 {
+		c.Valid = nil
+	}
 }
 
 // follow leads the rows on from the present values to where next says that each of those goes.
 func (c *Column) follow(next []int32) {
-	if valid := c.Validity(); valid != nil {
+	if c.Valid != nil {
 		for i := range next {
-			if !bitutil.BitIsSet(valid, c.Offset+i) {
+			if !bitutil.BitIsSet(c.Valid, c.Offset+i) {
 				next[i] = -1
 			}
 		}
