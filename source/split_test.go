@@ -96,7 +96,7 @@ func TestSplitGolden(t *testing.T) {
 		assert.Equal(t, want, sidesOf(t, newLedger(40, 20), source.Selection{Split: split}, 60))
 	}
 	long := sidesOf(t, newLedger(200_000), source.Selection{}, 200_000)
-	assert.Equal(t, "GX", fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(long))))
+	assert.Equal(t, "93ccfb83", fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(long))))
 }
 
 func TestFractionsAreNearlyExactAndFavourNoRow(t *testing.T) {
