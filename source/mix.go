@@ -215,27 +215,35 @@ func (t mixTask) Size() (rows, bytes int64) {
 	return rows, bytes
 }
 
-func mixColumn(_ context.Context, t mixTask) (_ mixTask, err error) {
+func mixColumn(_ context.Context, t mixTask) (mixTask, error) {
 	if len(t.columns) > 0 {
-		c := &t.columns[t.number]
-		source, rows := gather.NewColumn(c.parts), t.rows()
-		for i := range c.blocks {
-			if c.blocks[i], err = source.Rows(t.mem, rows[t.blocks[i].rows.Lo:t.blocks[i].rows.Hi]); err != nil {
-				return t, t.inColumn(t.number, err)
-			}
-		}
-		if c.blocks == nil {
-			c.source = source
-		} else {
-			releaseAll(c.parts)
-			t.window.lease.Shrink(c.leased)
+		if err := t.window.copying(func() error { return t.prepare(t.number) }); err != nil {
+			return t, err
 		}
 	}
 	t.Retain()
 	return t, nil
 }
 
-func gatherBlock(_ context.Context, t mixTask) (_ Batch, err error) {
+// prepare permutes a narrow column, or readies a wide one for its gathers.
+func (m *mixer) prepare(column int) (err error) {
+	c := &m.columns[column]
+	source, rows := gather.NewColumn(c.parts), m.rows()
+	if c.blocks == nil {
+		c.source = source
+		return nil
+	}
+	for i, b := range m.blocks {
+		if c.blocks[i], err = source.Rows(m.mem, rows[b.rows.Lo:b.rows.Hi]); err != nil {
+			return m.inColumn(column, err)
+		}
+	}
+	releaseAll(c.parts)
+	m.window.lease.Shrink(c.leased)
+	return nil
+}
+
+func gatherBlock(_ context.Context, t mixTask) (Batch, error) {
 	piece, b := t.window.Piece, t.blocks[t.number]
 	start := stage.Cursor{Row: piece.Row + b.rows.Lo}
 	batch := Batch{Epoch: piece.Epoch, Start: start, End: start.After(b.rows.Len()), Last: piece.Last && t.last}
@@ -244,17 +252,26 @@ func gatherBlock(_ context.Context, t mixTask) (_ Batch, err error) {
 	} else {
 		arrays := make([]arrow.ArrayData, len(t.columns))
 		defer releaseAll(arrays)
-		for i, c := range t.columns {
-			if c.blocks != nil {
-				arrays[i], c.blocks[t.number] = c.blocks[t.number], nil
-			} else if arrays[i], err = c.source.Rows(t.mem, t.rows()[b.rows.Lo:b.rows.Hi]); err != nil {
-				return batch, t.inColumn(i, err)
-			}
+		if err := t.window.copying(func() error { return t.fill(arrays, t.number) }); err != nil {
+			return batch, err
 		}
 		batch.Record = gather.Record(t.schema, arrays, int(b.rows.Len()))
 	}
 	batch.Bytes = gather.RecordSize(batch.Record)
 	return batch, nil
+}
+
+// fill sets arrays to the columns of a block.
+func (m *mixer) fill(arrays []arrow.ArrayData, block int) (err error) {
+	rows := m.rows()[m.blocks[block].rows.Lo:m.blocks[block].rows.Hi]
+	for i, c := range m.columns {
+		if c.blocks != nil {
+			arrays[i], c.blocks[block] = c.blocks[block], nil
+		} else if arrays[i], err = c.source.Rows(m.mem, rows); err != nil {
+			return m.inColumn(i, err)
+		}
+	}
+	return nil
 }
 
 func (m *mixer) inColumn(column int, err error) error {

@@ -143,8 +143,14 @@ func (r *reader) dispatchPass(piece partition.Piece, thin bool, emit func(readTa
 		tasks = append(tasks, readTask{kept: kept, cost: Cost{Bytes: piece.Positions.Len() * IndexBytes}})
 	}
 	share, first := float64(piece.Positions.Len())/float64(partition.Rows(ranges)), int64(0)
-	for _, whole := range r.index.Requests(ranges) {
+	requests := r.index.Requests(ranges)
+	file := func(request int) int { return r.index.layout.Groups[requests[request].Group].File }
+	borrow := !piece.Window.InOrder && min(len(requests), file(len(requests)-1)-file(0)+1) <= mostLenders
+	for _, whole := range requests {
 		for _, req := range r.split(whole) {
+			if borrow {
+				req.Borrow = w.borrow
+			}
 			cost := r.index.Cost(req)
 			if cost.Stored = int64(share * float64(cost.Stored)); kept != nil {
 				cost.Bytes = int64(share * float64(cost.Bytes))
@@ -182,11 +188,12 @@ func (r *reader) split(req Request) []Request {
 func (r *reader) read(ctx context.Context, t readTask) (part windowPart, err error) {
 	switch {
 	case len(t.req.Ranges) > 0:
-		err = stage.Catch(func() (err error) {
+		err = t.window.copying(func() (err error) {
 			part.records, err = r.fetch(ctx, t)
 			return err
 		})
 		if err != nil {
+			Result{Records: part.records}.Release()
 			return part, fmt.Errorf("%s: %w", r.index.describe(t.req), err)
 		}
 	case t.kept != nil:

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -26,6 +27,24 @@ type Window struct {
 	mem   memory.Allocator
 	lease *stage.Lease
 	refs  atomic.Int32
+
+	lenders sync.Map // the Lenders that Records point into
+}
+
+// mostLenders limits the files of a window that is borrowed, since each is checked after every copy.
+const mostLenders = 32
+
+func (w *Window) borrow(lender Lender) { w.lenders.Store(lender, nil) }
+
+// copying runs a copy out of the window. If borrowed storage has changed, that is the error, whatever the copy did.
+func (w *Window) copying(run func() error) error {
+	err := stage.Catch(run)
+	for lender := range w.lenders.Range {
+		if changed := lender.(Lender).Unchanged(); changed != nil {
+			return changed
+		}
+	}
+	return err
 }
 
 // Retain adds a reference.

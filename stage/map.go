@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"sync"
 )
 
 // An Admitter is an item that must wait for a [Budget] before it is worked on. [Map] admits one item at a time and
@@ -20,6 +19,7 @@ func Map[A, B any](in *Stream[A], config Config, fn func(ctx context.Context, it
 	config.Workers = max(config.Workers, 1)
 	config.Depth = max(config.Depth, config.Workers)
 	p := &pool[A, B]{name: config.Name, in: in, out: newStream[B](in.pipeline, config), fn: fn, running: config.Workers}
+	p.turn = make(chan struct{}, 1)
 	for range config.Workers {
 		in.pipeline.spawn(config.Name, p.work)
 	}
@@ -32,7 +32,9 @@ type pool[A, B any] struct {
 	out  *Stream[B]
 	fn   func(context.Context, A) (B, error)
 
-	turn    sync.Mutex // held by the worker that is taking an item and reserving its place
+	// turn is held by the worker that is taking an item and reserving its place. It is no mutex, since waiting for
+	// one stops the fake clock of testing/synctest.
+	turn    chan struct{}
 	ended   bool
 	running int
 }
@@ -50,8 +52,8 @@ func (p *pool[A, B]) work(ctx context.Context) {
 
 // take returns the next item and the place for its result, or no place once there are no more.
 func (p *pool[A, B]) take(ctx context.Context) (item A, place chan result[B]) {
-	p.turn.Lock()
-	defer p.turn.Unlock()
+	p.turn <- struct{}{}
+	defer func() { <-p.turn }()
 	// Reserving first keeps a stage that is blocked from holding an input as well.
 	m, place := p.out.meter, make(chan result[B], 1)
 	if p.ended = p.ended || !p.out.send(slot[B]{later: place}, func() { m.idle(blocked) }); p.ended {
@@ -97,8 +99,8 @@ func (p *pool[A, B]) run(ctx context.Context, item A, place chan<- result[B]) {
 }
 
 func (p *pool[A, B]) leave() {
-	p.turn.Lock()
-	defer p.turn.Unlock()
+	p.turn <- struct{}{}
+	defer func() { <-p.turn }()
 	if p.running--; p.running == 0 {
 		p.out.meter.stop()
 		close(p.out.slots)
