@@ -9,8 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-io/millrace/internal/gather"
 	"github.com/millrace-io/millrace/internal/pool"
 	"github.com/millrace-io/millrace/internal/testenv"
 	"github.com/millrace-io/millrace/transform"
@@ -25,6 +27,10 @@ func BenchmarkCase(b *testing.B) {
 	require.NoError(b, err)
 	mem := pool.Mapped()
 	defer mem.Close()
+	// In a pipeline the input is in the pool too.
+	in, err = gather.RecordSpans(mem, []arrow.RecordBatch{in}, []gather.Span{{Hi: int(in.NumRows())}})
+	require.NoError(b, err)
+	defer in.Release()
 	cpu := func() time.Duration {
 		var usage syscall.Rusage
 		require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))

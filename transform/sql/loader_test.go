@@ -22,27 +22,27 @@ import (
 func TestSmallReadsDoNotMultiplyTheRuns(t *testing.T) {
 	src, err := memory.New(numbered(8192))
 	require.NoError(t, err)
-	for transformBatchSize, want := range map[int]int64{0: 1, 128: 64} {
-		// DuckDB calls a function of no arguments once as it plans each run.
-		var runs atomic.Int64
-		query, err := sql.New("SELECT id, tick() AS run FROM batch", sql.Func("tick", func() int64 { return runs.Add(1) }))
+	for transformBatchSize, want := range map[int]int{0: 1, 128: 64} {
+		// DuckDB turns a function of no arguments into a constant as it plans a run, so each run has its own.
+		var ticks atomic.Int64
+		query, err := sql.New("SELECT id, tick() AS run FROM batch", sql.Func("tick", func() int64 { return ticks.Add(1) }))
 		require.NoError(t, err)
 		loader, err := millrace.New(src, millrace.Options{
 			ReadBatchSize: 128, TransformBatchSize: transformBatchSize, Epochs: 1, Transforms: []transform.Transform{query},
 		})
 		require.NoError(t, err)
-		before, seen := runs.Load(), map[int64]bool{}
+		seen, runs := map[int64]bool{}, map[string]bool{}
 		for batch, err := range loader.Epoch(t.Context(), 0).All() {
 			require.NoError(t, err)
 			require.EqualValues(t, 128, batch.NumRows())
-			for _, id := range ids(batch) {
-				seen[id] = true
+			for i, id := range ids(batch) {
+				seen[id], runs[batch.Column(1).ValueStr(i)] = true, true
 			}
 			batch.Release()
 		}
 		require.NoError(t, loader.Close())
 		assert.Len(t, seen, 8192)
-		assert.Equal(t, want, runs.Load()-before)
+		assert.Len(t, runs, want)
 	}
 }
 
