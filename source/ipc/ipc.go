@@ -18,18 +18,13 @@ import (
 type Options struct {
 	// Columns are the columns to deliver, in order. None means all.
 	Columns []string
-	// Store resolves the location. Nil means [files.Local].
+	// Store resolves the location that is given to [Open]. Nil means [files.Local].
 	Store files.Store
 }
 
 // Open opens a file, a folder or a glob. The source is also a [source.Projector].
 func Open(ctx context.Context, location string, opts Options) (source.Source, error) {
-	return OpenAll(ctx, []string{location}, opts)
-}
-
-// OpenAll opens several locations as one table, in their order.
-func OpenAll(ctx context.Context, locations []string, opts Options) (source.Source, error) {
-	list, format, err := files.Find(ctx, opts.Store, locations...)
+	list, format, err := files.Find(ctx, opts.Store, location)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +34,7 @@ func OpenAll(ctx context.Context, locations []string, opts Options) (source.Sour
 	return OpenFiles(ctx, list, opts)
 }
 
-// OpenFiles opens what [files.Find] returned. It does not use the options' store.
+// OpenFiles opens the listed files as one table, in their order. [files.Find] lists several locations.
 func OpenFiles(ctx context.Context, list []files.File, opts Options) (source.Source, error) {
 	return table.Open(ctx, list, open, table.Options{Columns: opts.Columns})
 }
