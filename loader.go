@@ -55,6 +55,7 @@ type engine struct {
 	meters              stage.Meters
 	clock               prefetch.Clock
 	traffic             source.Traffic
+	probe               probe
 
 	deliveredMu sync.Mutex
 	delivered   position
@@ -160,5 +161,6 @@ func (e *engine) close() error {
 	for _, p := range e.pools {
 		p.Close()
 	}
+	e.probe.close()
 	return e.bound.Close()
 }

@@ -1,6 +1,7 @@
 package prefetch
 
 import (
+	"encoding/json"
 	"math/bits"
 	"sync"
 	"time"
@@ -55,6 +56,15 @@ func (w Waits) Quantile(q float64) time.Duration {
 	return 0
 }
 
+// MarshalJSON implements [json.Marshaler]. Times are in seconds.
+func (w Waits) MarshalJSON() ([]byte, error) {
+	return json.Marshal(map[string]any{
+		"seconds": w.Elapsed.Seconds(), "waiting_seconds": w.Waiting.Seconds(), "first_batch_seconds": w.First.Seconds(),
+		"wait_share": w.Share(), "steps": w.Steps, "empty_steps": w.Empty,
+		"p50_seconds": w.Quantile(0.5).Seconds(), "p99_seconds": w.Quantile(0.99).Seconds(), "longest_seconds": w.Quantile(1).Seconds(),
+	})
+}
+
 // There are eight buckets in each doubling of nanoseconds.
 const buckets = 61 * 8
 
@@ -74,6 +84,7 @@ type Clock struct {
 	mu           sync.Mutex
 	waits        Waits
 	start, since time.Time // of the first request; of the wait in progress
+	cpu          CPU       // at the start
 }
 
 // Waits returns the totals up to this moment, with the wait in progress.
@@ -93,11 +104,22 @@ func (c *Clock) Waits() Waits {
 	return w
 }
 
+// CPU returns the whole process's use of the processors since the first request.
+func (c *Clock) CPU() CPU {
+	now := readCPU()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.start.IsZero() {
+		return now.Sub(now)
+	}
+	return now.Sub(c.cpu)
+}
+
 func (c *Clock) startWait() time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.since = time.Now(); c.start.IsZero() {
-		c.start = c.since
+		c.start, c.cpu = c.since, readCPU()
 	}
 	return c.since
 }
@@ -107,7 +129,7 @@ func (c *Clock) took(since time.Time, delivered bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.start.IsZero() {
-		c.start = time.Now()
+		c.start, c.cpu = time.Now(), readCPU()
 	}
 	w, wait := &c.waits, time.Duration(0)
 	if !since.IsZero() {

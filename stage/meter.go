@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"encoding/json"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -41,6 +42,23 @@ func (s Stats) Sub(earlier Stats) Stats {
 	s.Rows -= earlier.Rows
 	s.Bytes -= earlier.Bytes
 	return s
+}
+
+// Share returns one of the stage's clocks as a fraction of its workers' time over so long a run.
+func (s Stats) Share(clock, elapsed time.Duration) float64 {
+	if elapsed <= 0 || s.Workers == 0 {
+		return 0
+	}
+	return min(float64(clock)/float64(s.Workers)/float64(elapsed), 1)
+}
+
+// MarshalJSON implements [json.Marshaler]. Times are in seconds.
+func (s Stats) MarshalJSON() ([]byte, error) {
+	return json.Marshal(map[string]any{
+		"name": s.Name, "workers": s.Workers, "busy_seconds": s.Busy.Seconds(), "starved_seconds": s.Starved.Seconds(),
+		"blocked_seconds": s.Blocked.Seconds(), "budget_seconds": s.Budget.Seconds(),
+		"taken": s.Taken, "batches": s.Batches, "rows": s.Rows, "bytes": s.Bytes, "queued": s.Queued, "depth": s.Depth,
+	})
 }
 
 // Sized is an item whose rows and bytes a stage counts.

@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-io/millrace/source"
 	"github.com/millrace-io/millrace/source/files"
 	"github.com/millrace-io/millrace/source/iceberg"
+	"github.com/millrace-io/millrace/source/ipc"
 	"github.com/millrace-io/millrace/source/parquet"
 	"github.com/millrace-io/millrace/source/remote"
 	"github.com/millrace-io/millrace/source/soma"
@@ -65,6 +66,9 @@ func (p *parsed) recognise(ctx context.Context, store *remote.Store) (kind Kind,
 	}
 	list, format, err := files.Find(ctx, store, p.Sources...)
 	return Kind(format), func() (source.Source, error) {
+		if format == files.Arrow {
+			return ipc.OpenFiles(ctx, list, ipc.Options{Columns: p.Columns})
+		}
 		return parquet.OpenFiles(ctx, list, parquet.Options{Columns: p.Columns})
 	}, err
 }

@@ -1,0 +1,85 @@
+package prefetch
+
+import (
+	"math"
+	"slices"
+)
+
+// A model predicts a pipeline's rate: that of its slowest stage, of its cores or of its trainer, whichever is least.
+// All its costs are seconds for each delivered row.
+type model struct {
+	pools   []pool
+	cpu     float64 // of the whole process
+	other   float64 // the part of cpu that no stage accounts for
+	cores   float64 // those that the process can get
+	trainer float64
+}
+
+// A pool is a stage's cost, and the workers that share it.
+type pool struct{ cost, workers float64 }
+
+func newModel(e Evidence, rows float64) model {
+	m := model{cpu: e.CPU.Used.Seconds() / rows, trainer: (e.Trainer.Elapsed - e.Trainer.Waiting).Seconds() / rows}
+	m.other, m.cores = m.cpu, float64(e.CPU.Cores)
+	if e.CPU.Used > 0 && e.CPU.Queued > e.CPU.Used/2 {
+		m.cores *= float64(e.CPU.Used) / float64(e.CPU.Used+e.CPU.Queued)
+	}
+	// Early stages run ahead of the trainer, so each one's time is set against the rows that it has passed on.
+	// Before a transform that changes their number, those count in proportion.
+	m.pools = make([]pool, len(e.Stages))
+	yield := 1.0
+	for i, s := range slices.Backward(e.Stages) {
+		passed := max(float64(s.Rows)*yield, rows)
+		m.pools[i] = pool{s.Busy.Seconds() / passed, float64(max(s.Workers, 1))}
+		m.other = max(m.other-m.pools[i].cost, 0)
+		if s.Name == "transform" && i > 0 && s.Batches > 0 && e.Stages[i-1].Rows > 0 {
+			before := e.Stages[i-1]
+			yield = float64(s.Rows) / float64(s.Batches) / (float64(before.Rows) / float64(before.Batches))
+		}
+	}
+	return m
+}
+
+// with returns the model in which one stage is changed.
+func (m model) with(stage int, cost, workers float64) model {
+	m.pools = slices.Clone(m.pools)
+	m.pools[stage] = pool{cost, workers}
+	return m
+}
+
+func (m model) rate() float64 {
+	slowest, work := m.trainer, m.other
+	for _, p := range m.pools {
+		slowest, work = max(slowest, p.cost/p.workers), work+p.cost
+	}
+	// A stage's time may be spent waiting, but never takes more of the cores than the time itself.
+	if m.cores > 0 {
+		slowest = max(slowest, min(m.cpu, work)/m.cores)
+	}
+	return 1 / max(slowest, 1e-12)
+}
+
+// mostWorkers is the largest pool that is advised, short of one for each core.
+const mostWorkers = 64
+
+// enough returns the workers with which a stage is no longer the slowest part, with some to spare.
+func (m model) enough(stage int) float64 {
+	p := m.pools[stage]
+	limit := m.with(stage, p.cost, math.Inf(1)).rate()
+	return min(math.Ceil(p.cost*limit*1.5), max(mostWorkers, m.cores))
+}
+
+// pooled returns the model in which every pool has at least so many workers.
+func (m model) pooled(e Evidence, workers float64) model {
+	for i, s := range e.Stages {
+		if isPool(s.Name) {
+			m = m.with(i, m.pools[i].cost, max(m.pools[i].workers, workers))
+		}
+	}
+	return m
+}
+
+// isPool reports whether the option Workers sizes a stage.
+func isPool(name string) bool {
+	return name == "read" || name == "mix" || name == "gather" || name == "transform"
+}

@@ -1,0 +1,129 @@
+package prefetch
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/millrace-io/millrace/stage"
+)
+
+// The bottlenecks that are not stages.
+const (
+	// Consumer means that the trainer hardly waits: the loader keeps up.
+	Consumer = "consumer"
+	// Processor means that no core is spare.
+	Processor = "cpu"
+	// Inconclusive means that the run was too short, or that nothing measured explains the wait.
+	Inconclusive = "inconclusive"
+)
+
+// A Cause says why a bottleneck is one.
+type Cause string
+
+// The causes.
+const (
+	SlowStorage       Cause = "slow storage"
+	ReadAmplification Cause = "read amplification"
+	TightBudget       Cause = "tight memory budget"
+	SmallBatches      Cause = "small transform batches"
+	SlowTransform     Cause = "slow transform"
+	FewWorkers        Cause = "too few workers"
+	SerialStage       Cause = "a serial stage"
+	ShallowQueue      Cause = "shallow prefetch queue"
+	SlowStart         Cause = "slow first batch"
+	UnevenCalls       Cause = "few or uneven calls"
+	BusyCores         Cause = "every core is busy"
+	SharedCores       Cause = "other work takes the cores"
+)
+
+// A Verdict says why the trainer waits, and what to change.
+type Verdict struct {
+	// Bottleneck is a stage's name, Consumer, Processor or Inconclusive.
+	Bottleneck string `json:"bottleneck"`
+	// Cause is empty for Consumer and Inconclusive.
+	Cause Cause `json:"cause,omitempty"`
+	// Evidence and Advice are clauses for people to read.
+	Evidence string `json:"evidence"`
+	Advice   string `json:"advice"`
+	// Change is the advice as a setting, if it is one.
+	Change *Change `json:"change,omitempty"`
+	// Rate is the rows delivered in a second, and Expected what following the advice should give, or 0.
+	Rate     float64 `json:"rate"`
+	Expected float64 `json:"expected_rate,omitempty"`
+}
+
+// A Change is a new value for one of the loader's options.
+type Change struct {
+	// Option is in snake case, such as "transform_batch_size".
+	Option string `json:"option"`
+	Value  int64  `json:"value"`
+	// Reorders is set if the batches may differ afterwards, so that a checkpoint from before cannot resume.
+	Reorders bool `json:"reorders"`
+}
+
+// String gives the verdict in two sentences.
+func (v Verdict) String() string {
+	var text string
+	switch v.Bottleneck {
+	case Consumer:
+		text = "The loader keeps up"
+	case Inconclusive:
+		text = "No verdict"
+	default:
+		text = fmt.Sprintf("The bottleneck is %s (%s)", v.Bottleneck, v.Cause)
+	}
+	text += ": " + v.Evidence + ". " + v.Advice
+	if v.Expected > 0 && v.Rate > 0 {
+		text += fmt.Sprintf(", and expect about %s rows/s (%.1fx)", rounded(v.Expected), v.Expected/v.Rate)
+	}
+	return text + "."
+}
+
+// Evidence is what a verdict rests on: a stretch of a run, and the settings that it ran with.
+type Evidence struct {
+	Trainer Waits
+	// Stages are in the pipeline's order, and end with this package's. Those called "read" and "transform" get
+	// advice of their own.
+	Stages []stage.Stats
+	CPU    CPU
+	// Amplification is the bytes fetched over the bytes needed.
+	Amplification float64
+
+	// Workers is the size of a pool that memory does not limit.
+	Workers int
+	// Memory is the budget, and FastestMemory the least that holds nothing back. A window is read in so many Passes.
+	Memory, FastestMemory int64
+	Passes                int
+
+	// Calls, if set, times the transforms on batches of other sizes. It is called only if they are the bottleneck,
+	// since calls of one size cannot tell a cost for each call from a cost for each row.
+	Calls func() CallCost
+	// Chunks, if set, returns a chunk size that fetches less, and its amplification; or 0 if there is none.
+	Chunks func() (size int64, amplification float64)
+}
+
+// A CallCost is how long the transforms take on one row, on a batch of the present size, and on a larger one.
+type CallCost struct {
+	One, Present, Larger time.Duration
+	// LargerRows is 0 if no larger batch was tried.
+	PresentRows, LargerRows int64
+}
+
+// Fixed reports whether most of a call's cost does not depend on its rows.
+func (c CallCost) Fixed() bool { return c.One > 0 && 2*c.One >= c.Present }
+
+// rounded gives a number to two significant digits.
+func rounded(x float64) string {
+	unit := math.Pow(10, math.Floor(math.Log10(x))-1)
+	return humanize.CommafWithDigits(math.Round(x/unit)*unit, 2)
+}
+
+// short gives a time to three significant digits.
+func short(d time.Duration) time.Duration {
+	return d.Round(time.Duration(math.Pow(10, math.Floor(math.Log10(float64(max(d, 100))))-2)))
+}
+
+func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
