@@ -42,29 +42,51 @@ def columns(rng: np.random.Generator) -> Iterator[Case]:
     yield "select", "select(c3, c1)", table, {"pyarrow": lambda: batch.select(["c3", "c1"])}
     yield "drop", "drop(c3)", table, {"pyarrow": lambda: batch.drop_columns(["c3"])}
     yield "rename", "rename(c3, x)", table, {"pyarrow": lambda: batch.rename_columns({"c3": "x"})}
-    yield "stack 32 columns", f"stack({names})", table, {
-        "numpy": lambda: np.stack(list(table.values()), axis=1),
-        "pyarrow": lambda: batch.to_tensor(),
-    }
-    yield "standardize 32 columns", f"standardize({names}, mean=0.5, std=2)", table, {
-        "numpy": lambda: [(x - 0.5) / 2 for x in table.values()],
-    }
+    yield (
+        "stack 32 columns",
+        f"stack({names})",
+        table,
+        {
+            "numpy": lambda: np.stack(list(table.values()), axis=1),
+            "pyarrow": lambda: batch.to_tensor(),
+        },
+    )
+    yield (
+        "standardize 32 columns",
+        f"standardize({names}, mean=0.5, std=2)",
+        table,
+        {
+            "numpy": lambda: [(x - 0.5) / 2 for x in table.values()],
+        },
+    )
     holes = {name: pa.array(x, mask=rng.random(ROWS) < 0.1) for name, x in table.items()}
     zero = pa.scalar(0, pa.float32())
-    yield "fill_null 32 columns", f"fill_null({names}, 0)", holes, {
-        "pyarrow": lambda: [x.fill_null(zero) for x in holes.values()],
-    }
+    yield (
+        "fill_null 32 columns",
+        f"fill_null({names}, 0)",
+        holes,
+        {
+            "pyarrow": lambda: [x.fill_null(zero) for x in holes.values()],
+        },
+    )
     yield "mask 32 columns", f"mask({names})", table, {"numpy": lambda: [np.zeros_like(x) for x in table.values()]}
 
 
 def casts(rng: np.random.Generator) -> Iterator[Case]:
-    """Integers are cast with a check on both sides."""
+    """NumPy checks as we do: integers must keep their value, and floats must not overflow."""
+
+    def astype(x: np.ndarray, to: str) -> np.ndarray:
+        if x.dtype.kind == "i":
+            return x.astype(to, casting="same_value")
+        with np.errstate(over="raise"):
+            return x.astype(to)
+
     for source, to in [("float64", "float32"), ("float32", "float16"), ("int64", "int32"), ("int32", "float32")]:
         for shape, label in [((ROWS, 1), "column"), ((ROWS, 256), "matrix")]:
             x = (rng.standard_normal(shape) * 100).astype(source)
-            flat, casting = pa.array(x.ravel()), "same_value" if "int" in source else "same_kind"
+            flat = pa.array(x.ravel())
             peers: Peers = {
-                "numpy": lambda x=x, to=to, casting=casting: x.astype(to, casting=casting),
+                "numpy": lambda x=x, to=to: astype(x, to),
                 "pyarrow": lambda flat=flat, to=to: flat.cast(to),
             }
             yield f"cast {source} {to} {label}", f"cast(x, {to})", {"x": matrix(x) if shape[1] > 1 else flat}, peers
@@ -94,9 +116,14 @@ def cells(rng: np.random.Generator) -> Iterator[Case]:
     table = {"i": pa.ListArray.from_arrays(offsets, indices), "x": pa.ListArray.from_arrays(offsets, counts)}
     sparse = scipy.sparse.csr_array((counts, indices, offsets), shape=(rows, genes))
     yield "log1p sparse rows", "log1p(x)", table, {"numpy": lambda: np.log1p(counts)}
-    yield "normalize_total", "normalize_total(x)", table, {
-        "numpy": lambda: counts * np.repeat(1e4 / np.add.reduceat(counts, offsets[:-1]), lengths),
-    }
+    yield (
+        "normalize_total",
+        "normalize_total(x)",
+        table,
+        {
+            "numpy": lambda: counts * np.repeat(1e4 / np.add.reduceat(counts, offsets[:-1]), lengths),
+        },
+    )
     yield "densify", f"densify(i, x, width={genes})", table, {"scipy": sparse.toarray}
 
 
@@ -120,9 +147,14 @@ def labels(rng: np.random.Generator) -> Iterator[Case]:
     numbers, known = pa.array(codes * np.int64(1009)), pa.array(np.arange(100) * 1009)
     yield "encode_labels strings", "encode_labels(x)", {"x": text}, {"pyarrow": lambda: pc.index_in(text, classes)}
     yield "encode_labels integers", "encode_labels(x)", {"x": numbers}, {"pyarrow": lambda: pc.index_in(numbers, known)}
-    yield "encode_labels dictionary", "encode_labels(x)", {"x": coded}, {
-        "pyarrow": lambda: pc.index_in(coded.dictionary, classes).take(coded.indices),
-    }
+    yield (
+        "encode_labels dictionary",
+        "encode_labels(x)",
+        {"x": coded},
+        {
+            "pyarrow": lambda: pc.index_in(coded.dictionary, classes).take(coded.indices),
+        },
+    )
     holes = classes.take(pa.array(codes, mask=rng.random(ROWS) < 0.1))
     yield "fill_null strings", "fill_null(x, '?')", {"x": holes}, {"pyarrow": lambda: holes.fill_null("?")}
     ids = rng.integers(0, 10**9, ROWS)
@@ -132,9 +164,14 @@ def labels(rng: np.random.Generator) -> Iterator[Case]:
     yield "hash strings", "hash(x)", {"x": column}, siphash
     yield "hash strings, salted", "hash(x, salt=pepper)", {"x": column}, siphash
     yield "hash integers", "hash(x)", {"x": ids}, {"pandas": lambda: pd.util.hash_array(ids)}
-    yield "mask strings", "mask(x, keep=4)", {"x": column}, {
-        "pyarrow": lambda: pc.utf8_replace_slice(column, 0, -4, "****"),
-    }
+    yield (
+        "mask strings",
+        "mask(x, keep=4)",
+        {"x": column},
+        {
+            "pyarrow": lambda: pc.utf8_replace_slice(column, 0, -4, "****"),
+        },
+    )
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:

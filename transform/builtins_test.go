@@ -60,7 +60,7 @@ func TestMistakesAreRefusedBeforeAnyDataIsRead(t *testing.T) {
 
 func TestBadValuesAreErrors(t *testing.T) {
 	for text, want := range map[string]string{
-		"cast(n, int8)":                       "cast(n): 300 does not fit in int8",
+		"cast(n, int8)":                       "cast(n, to=int8): 300 does not fit in int8",
 		"cast(n, x, int32)":                   `column "x": 0.5 has no exact value in int32`,
 		"cast(n, bool)":                       "only 0 and 1",
 		"cast(s, int32)":                      `"b" is not a value of type int32`,

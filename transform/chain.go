@@ -50,6 +50,9 @@ func bindStep(ctx context.Context, t Transform, in Input) (Bound, Input, error) 
 	switch t := t.(type) {
 	case nil:
 		return Bound{}, Input{}, errors.New("a transform is nil; leave it out")
+	case simulation: // a scan need not pay its cost
+		step, err := t.Bind(ctx, in)
+		return step, in, err
 	case editor:
 		e, err := t.edit(ctx, in)
 		if err != nil {

@@ -83,7 +83,7 @@ func TestFilterKeepsRowsOfEveryType(t *testing.T) {
 func TestAScanReadsOnlyWhatItsColumnIsMadeFrom(t *testing.T) {
 	var scans [][]string
 	scaler := transform.Standardize("z")
-	steps := parseAll(t, "hash(s)", "stack(n, x, into=m)", "fill_null(m, 0)", "densify(i, v, 1)", "rename(m, z)")
+	steps := parseAll(t, "hash(s)", "sleep(call=1h)", "stack(n, x, into=m)", "fill_null(m, 0)", "densify(i, v, 1)", "rename(m, z)")
 	_, err := transform.Chain(transform.Chain(steps...), scaler).Bind(t.Context(), inputOf(sample(t), 1, &scans))
 	require.NoError(t, err)
 	assert.Equal(t, [][]string{{"n", "x"}}, scans)

@@ -66,7 +66,7 @@ func cast(to arrow.DataType, round bool, columns []string) Transform {
 		fn := onLeaves(field, to, func(s *vector.Scope, in arrow.ArrayData) (arrow.ArrayData, error) { return s.Cast(in, to, round) })
 		field.Metadata = ownMetadata(metadata)
 		return fn, nil
-	})
+	}).with("to", to).with("round", round)
 }
 
 func castable(from, to arrow.DataType) error {
@@ -95,5 +95,5 @@ func FillNull(value any, columns ...string) Transform {
 		scalar, err := vector.Scalar(leaf, value)
 		field.Type, field.Nullable, field.Metadata = vector.WithLeaf(field.Type, leaf), false, ownMetadata(field.Metadata)
 		return func(s *vector.Scope, in arrow.ArrayData) (arrow.ArrayData, error) { return s.Fill(in, scalar) }, err
-	})
+	}).with("value", value)
 }

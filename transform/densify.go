@@ -54,7 +54,7 @@ func Densify(options DensifyOptions) Transform {
 		}
 		dense := arrow.Field{Name: into, Type: arrow.FixedSizeListOf(int32(d.width), d.value), Nullable: indices.Nullable || values.Nullable}
 		return rest.making([]arrow.Field{dense}, reads, d.make), nil
-	}}
+	}}.with("width", options.Width).with("into", options.Into)
 }
 
 var scatterers = map[arrow.Type]func(*vector.Scope, vector.Lists, vector.Lists, []byte, int) (arrow.ArrayData, error){

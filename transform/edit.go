@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/zeebo/xxh3"
 
 	"github.com/millrace-io/millrace/transform/internal/vector"
 )
@@ -54,8 +57,22 @@ func (r recipe) Bind(ctx context.Context, in Input) (Bound, error) {
 	return e.bound(), err
 }
 
-// called names a transform after its columns. Its other arguments, which may be secret, are left out.
+// called names a transform after its columns.
 func called(name string, columns ...string) string { return name + "(" + listed(columns) + ")" }
+
+// with adds an argument to the name, unless it is a zero value. A checkpoint records the names of a whole chain if any
+// of it changes the rows, so every argument that decides a value belongs there, and no secret does.
+func (r recipe) with(key string, value any) recipe {
+	if value == nil || reflect.ValueOf(value).IsZero() {
+		return r
+	}
+	text := fmt.Sprint(value)
+	if len(text) > 40 {
+		text = fmt.Sprintf("#%016x", xxh3.HashString(text))
+	}
+	r.name = fmt.Sprintf("%s, %s=%s)", strings.TrimSuffix(r.name, ")"), key, text)
+	return r
+}
 
 // editOf returns the edit that changes nothing.
 func editOf(schema *arrow.Schema) edit {

@@ -40,7 +40,7 @@ func Hash(options HashOptions, columns ...string) Transform {
 		return onLeaves(field, arrow.PrimitiveTypes.Int64, func(s *vector.Scope, in arrow.ArrayData) (arrow.ArrayData, error) {
 			return s.Int64s(in, func(values arrow.ArrayData, out []int64) error { return h.hash(s, values, out) })
 		}), nil
-	})
+	}).with("buckets", options.Buckets).with("salted", h.salted)
 }
 
 type hasher struct {
@@ -104,7 +104,7 @@ func Mask(keep int, columns ...string) Transform {
 			return nil, wrongType(field.Type, "strings for keep to apply; cast it to string first")
 		}
 		return onLeaves(field, leaf, (*vector.Scope).Zeros), nil
-	})
+	}).with("keep", keep)
 }
 
 func maskStrings(s *vector.Scope, data arrow.ArrayData, keep int) (arrow.ArrayData, error) {

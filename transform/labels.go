@@ -54,7 +54,7 @@ func EncodeLabels(column string, options LabelOptions) *LabelEncoder {
 			}
 			return nil, wrongType(field.Type, "strings, integers or booleans; cast it first")
 		})
-	}}
+	}}.with("classes", options.Classes).with("allow_unknown", options.AllowUnknown)
 	return t
 }
 

@@ -24,7 +24,7 @@ func NormalizeTotal(total float64, columns ...string) Transform {
 			return nil, fmt.Errorf("total is %v, but must be a number above 0, such as 10000", total)
 		}
 		return scaleRows(field, total, sum[float32], sum[float64])
-	})
+	}).with("total", total)
 }
 
 // scaleRows returns the kernel that scales each row until its measure is target.

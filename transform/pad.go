@@ -58,7 +58,7 @@ func Pad(column string, length int, options PadOptions) Transform {
 		fields[0].Type, fields[0].Metadata = arrow.FixedSizeListOf(int32(length), p.scalar.DataType()), ownMetadata(fields[0].Metadata)
 		mask := arrow.Field{Name: options.Mask, Type: arrow.FixedSizeListOf(int32(length), arrow.FixedWidthTypes.Boolean)}
 		return editOf(in.Schema).making(append(fields, mask), reads, p.make), nil
-	}}
+	}}.with("length", length).with("value", options.Value).with("left", options.Left).with("keep_last", options.KeepLast)
 }
 
 type padder struct {

@@ -20,16 +20,16 @@ func TestParseTakesWhatPeopleType(t *testing.T) {
 		"select(column=[a, größe])":           "select(a, größe)",
 		`drop('it''s "x", (y)', "")`:          `drop('it''s "x", (y)', '')`,
 		`drop("it's ""x"", (y)")`:             `drop('it''s "x", (y)')`,
-		"cast(a, Float32)":                    "cast(a)",
-		"cast(to=float32, a, b.c)":            "cast(a, b.c)",
-		"cast(a, b.c, float32, round=True)":   "cast(a, b.c)",
-		"fill-null(a, -1)":                    "fill_null(a)",
+		"cast(a, Float32)":                    "cast(a, to=float32)",
+		"cast(to=float32, a, b.c)":            "cast(a, b.c, to=float32)",
+		"cast(a, b.c, float32, round=True)":   "cast(a, b.c, to=float32, round=true)",
+		"fill-null(a, -1)":                    "fill_null(a, value=-1)",
 		"standardise(a)":                      "standardize(a)",
 		"spin":                                "spin(call=0s, row=0s)",
 		"sleep(row=1us, call=2ms)":            "sleep(call=2ms, row=1µs)",
 		"spin(2ms)":                           "spin(call=2ms, row=0s)",
-		"hash(a, salt='the pepper')":          "hash(a)",
-		"encode_labels(a, classes=[3, 1, 2])": "encode_labels(a)",
+		"hash(a, salt='the pepper')":          "hash(a, salted=true)",
+		"encode_labels(a, classes=[3, 1, 2])": "encode_labels(a, classes=[3 1 2])",
 	} {
 		bound, err := bind(t, in, parseAll(t, text)...)
 		require.NoError(t, err, text)

@@ -54,7 +54,7 @@ func Stack(options StackOptions, columns ...string) Transform {
 			return edit{}, err
 		}
 		return rest.making([]arrow.Field{{Name: into, Type: arrow.FixedSizeListOf(int32(t.width), t.item)}}, reads, t.make), nil
-	}}
+	}}.with("into", options.Into).with("type", options.Type)
 }
 
 func commonType(fields []arrow.Field) arrow.DataType {

@@ -36,7 +36,9 @@ func StandardizeWith(given Moments, columns ...string) *Standardizer {
 	for _, column := range columns {
 		moments[column] = given.clone()
 	}
-	return standardizer(columns, moments)
+	t := standardizer(columns, moments)
+	t.recipe = t.with("mean", given.Mean).with("std", given.Std)
+	return t
 }
 
 // Moments returns those of a column. They are empty until they have been fitted.

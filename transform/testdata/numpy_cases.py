@@ -83,7 +83,11 @@ def casts() -> None:
     x, rows, items = rng.integers(-99, 99, (ROWS, 5)), holes(), holes(ROWS * 5).reshape(-1, 5)
     hidden = np.where(rows[:, None] | items, 1 << 40, x)
     case("cast(x, int8)", {"x": matrix(hidden, rows, items)}, {"x": matrix(x.astype(np.int8), rows, items)})
-    case("cast(x, int8)", {"x": ragged(list(hidden * ~items), rows)}, {"x": ragged(list((x * ~items).astype("i1")), rows)})
+    case(
+        "cast(x, int8)",
+        {"x": ragged(list(hidden * ~items), rows)},
+        {"x": ragged(list((x * ~items).astype("i1")), rows)},
+    )
     numbers, flags = pa.array(x[:, 0], mask=rows), pa.array(x[:, 0] > 0, mask=rows)
     times = numbers.cast(pa.timestamp("ms"))
     money = pa.array([None if v % 7 == 0 else Decimal(int(v)) / 100 for v in x[:, 0]], pa.decimal128(20, 2))
@@ -154,7 +158,11 @@ def arithmetic() -> None:
             want = ((x - np.nanmean(seen, 0)) / np.where(std == 0, 1, std)).astype(t)
             case("standardize(x)", {"x": layout(x)}, {"x": layout(want)}, 64 * eps)
         case("standardize(x, mean=[1, 2], std=4)", {"x": matrix(x[:, :2])}, {"x": matrix((x[:, :2] - t([1, 2])) / 4)})
-        case("standardize(x, mean=1, std=2)", {"x": ragged(lists, rows)}, {"x": ragged([(v - 1) / 2 for v in lists], rows)})
+        case(
+            "standardize(x, mean=1, std=2)",
+            {"x": ragged(lists, rows)},
+            {"x": ragged([(v - 1) / 2 for v in lists], rows)},
+        )
     x, y = 1_700_000_000 + rng.choice([0, 1, 9], ROWS), rng.choice([0.0, 50.0], ROWS)
     logs = np.log1p(y)
     want = {"x": (x - x.mean()) / x.std(), "y": (logs - logs.mean()) / logs.std()}

@@ -19,8 +19,9 @@ import (
 
 // A Scope owns all that is made for one batch, and releases it at once. What must outlive it is retained first.
 type Scope struct {
-	Mem  memory.Allocator
-	held []interface{ Release() }
+	Mem   memory.Allocator
+	held  []interface{ Release() }
+	first [4]interface{ Release() } // spares the simplest transforms an allocation
 }
 
 // Release releases all that the scope holds.
@@ -33,6 +34,9 @@ func (s *Scope) Release() {
 
 // Hold hands v over to the scope.
 func Hold[T interface{ Release() }](s *Scope, v T) T {
+	if s.held == nil {
+		s.held = s.first[:0]
+	}
 	s.held = append(s.held, v)
 	return v
 }
