@@ -1,28 +1,33 @@
 package export
 
 import (
-	"bytes"
+	"fmt"
 	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/internal/pool"
+	"github.com/millrace-io/millrace/stage"
 )
 
 const (
 	// A page is the least that can be read, so it bounds how finely the rows can be shuffled for free.
-	pageBytes = 16 << 10
+	leastPageBytes, mostPageBytes, pageRows = 4 << 10, 16 << 10, 256
 	// The writer looks at the size of a page after this many values.
 	pageCheck = 128
 	// Every read fetches its columns' dictionaries, so a column whose dictionary grows beyond this gives it up.
 	dictionaryBytes = 64 << 10
 	// Layouts are tried on this share of a row group, but on no fewer rows than sampleRows.
 	sampleShare, sampleRows = 32, 16
+	// A column is written so much at a time.
+	pieceBytes, pieceRows = 32 << 10, 8192
 )
 
 // A layout is a way to store a column.
@@ -80,35 +85,60 @@ func newEncoder(mem memory.Allocator, original *arrow.Schema) (*encoder, error) 
 	return e, nil
 }
 
-// encode writes records, of which there must be at least one, to out.
-func (e *encoder) encode(out *bytes.Buffer, records []arrow.RecordBatch) error {
-	joined, err := gather.Concat(e.mem, records)
-	if err != nil {
-		return err
+// A sink holds an encoded file in the export's memory.
+type sink struct {
+	mem  memory.Allocator
+	room []byte
+	size int
+}
+
+func (s *sink) Write(p []byte) (int, error) {
+	if need := s.size + len(p); need > len(s.room) {
+		s.room = s.mem.Reallocate(need+need/2, s.room)
 	}
-	defer joined.Release()
-	record, err := cast(e.mem, joined, e.schema)
+	s.size += copy(s.room[s.size:], p)
+	return len(p), nil
+}
+
+func (s *sink) bytes() []byte { return s.room[:s.size] }
+
+func (s *sink) Release() { s.mem.Free(s.room) }
+
+// encode returns a file, which the caller releases.
+func (e *encoder) encode(rows arrow.RecordBatch) (*sink, error) {
+	record, err := cast(e.mem, rows, e.schema)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer record.Release()
-	chosen, err := e.choose(out, record)
+	size := gather.RecordSize(record)
+	// Narrow columns get shorter pages, since a read fetches one of each.
+	page := min(max(pageRows*size/record.NumRows()/int64(len(e.leaves)), leastPageBytes), mostPageBytes)
+	out := &sink{mem: e.mem, room: pool.Dirty(e.mem, int(size+size/8))}
+	err = stage.Catch(func() error {
+		chosen, err := e.choose(out, record, page)
+		if err != nil {
+			return err
+		}
+		return e.write(out, record, chosen, page)
+	})
 	if err != nil {
-		return err
+		out.Release()
+		return nil, err
 	}
-	return e.write(out, record, chosen)
+	return out, nil
 }
 
 // choose writes a sample in every layout, and returns the cheapest for each column.
-func (e *encoder) choose(scratch *bytes.Buffer, record arrow.RecordBatch) ([]layout, error) {
+func (e *encoder) choose(scratch *sink, record arrow.RecordBatch, page int64) ([]layout, error) {
 	sample := record.NewSlice(0, min(record.NumRows(), max(sampleRows, record.NumRows()/sampleShare)))
 	defer sample.Release()
 	chosen, least := make([]layout, len(e.leaves)), slices.Repeat([]float64{math.Inf(1)}, len(e.leaves))
 	for _, l := range layouts {
-		if err := e.write(scratch, sample, slices.Repeat([]layout{l}, len(e.leaves))); err != nil {
+		if err := e.write(scratch, sample, slices.Repeat([]layout{l}, len(e.leaves)), page); err != nil {
 			return nil, err
 		}
-		footer, err := footerOf(scratch.Bytes())
+		footer, err := footerOf(scratch.bytes())
 		if err != nil {
 			return nil, err
 		}
@@ -121,9 +151,9 @@ func (e *encoder) choose(scratch *bytes.Buffer, record arrow.RecordBatch) ([]lay
 	return chosen, nil
 }
 
-func (e *encoder) write(out *bytes.Buffer, record arrow.RecordBatch, chosen []layout) error {
+func (e *encoder) write(out *sink, record arrow.RecordBatch, chosen []layout, page int64) error {
 	properties := []parquet.WriterProperty{
-		parquet.WithDataPageSize(pageBytes),
+		parquet.WithDataPageSize(page),
 		parquet.WithBatchSize(pageCheck),
 		parquet.WithDictionaryPageSizeLimit(dictionaryBytes),
 		parquet.WithPageIndexEnabled(true),
@@ -139,13 +169,34 @@ func (e *encoder) write(out *bytes.Buffer, record arrow.RecordBatch, chosen []la
 				parquet.WithEncodingFor(leaf.path, l.encoding), parquet.WithCompressionFor(leaf.path, l.codec))
 		}
 	}
-	out.Reset()
+	out.size = 0
 	writer, err := pqarrow.NewFileWriter(e.schema, out, parquet.NewWriterProperties(properties...), pqarrow.DefaultWriterProps())
 	if err != nil {
 		return err
 	}
-	if err := writer.Write(record); err != nil {
+	if err := writer.NewRowGroupChecked(); err != nil {
 		return err
 	}
+	for i, column := range record.Columns() {
+		if err := writeColumn(writer, column); err != nil {
+			return fmt.Errorf("column %q: %w", record.ColumnName(i), err)
+		}
+	}
 	return writer.Close()
+}
+
+// writeColumn hands a column over in small pieces. The writer pools a buffer as large as a piece's levels, and clears
+// the whole of a pooled buffer several times for each page.
+func writeColumn(writer *pqarrow.FileWriter, column arrow.Array) error {
+	rows := int64(column.Len())
+	step := min(max(pieceBytes*rows/max(gather.Size(column.Data()), 1), 1), pieceRows)
+	var pieces []arrow.Array
+	for lo := int64(0); lo < rows; lo += step {
+		piece := array.NewSlice(column, lo, min(lo+step, rows))
+		defer piece.Release()
+		pieces = append(pieces, piece)
+	}
+	chunked := arrow.NewChunked(column.DataType(), pieces)
+	defer chunked.Release()
+	return writer.WriteColumnChunked(chunked, 0, rows)
 }

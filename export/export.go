@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/millrace-io/millrace"
 	"github.com/millrace-io/millrace/internal/pool"
@@ -25,8 +26,9 @@ const (
 	defaultMemory = 2 << 30
 	batchBytes    = 1 << 20 // of the records that pass from stage to stage
 	mostBatchRows = 8192
-	// encoderBytes is what an encoder needs: a row group, a copy in one piece, its levels, and its pages twice.
-	encoderBytes = 5 * groupBytes
+	// encoderBytes is what an encoder needs: a row group that waits, one in one piece, its pages, and the writer's
+	// levels and garbage on the Go heap.
+	encoderBytes = 8 * groupBytes
 )
 
 // ErrNoRows is the error of [Write] when there is nothing to write.
@@ -67,7 +69,9 @@ type Progress struct {
 // beside it, which takes its place once they are all on disk. An error or the end of ctx removes that folder; if the
 // process is killed, the next export to dir does.
 func Write(ctx context.Context, src source.Source, dir string, opts Options) (Progress, error) {
-	return write(ctx, src, dir, opts, fileBytes)
+	mem := pool.Mapped()
+	defer mem.Close()
+	return write(ctx, src, dir, opts, mem, fileBytes)
 }
 
 // An exporter is one run of [Write].
@@ -77,13 +81,20 @@ type exporter struct {
 	encoders  int
 	batchRows int64
 	fileBytes int64
+	file      *file // the one that is being written
+	finished  int64 // bytes in the others
 
 	mu       sync.Mutex
 	progress Progress
 	observe  func(Progress)
 }
 
-func write(ctx context.Context, src source.Source, dir string, opts Options, fileBytes int64) (Progress, error) {
+func write(
+	ctx context.Context, src source.Source, dir string, opts Options, mem memory.Allocator, fileBytes int64,
+) (Progress, error) {
+	if err := (millrace.Options{Workers: opts.Workers, Memory: opts.Memory}).Validate(); err != nil {
+		return Progress{}, err
+	}
 	total := src.Layout().Rows()
 	if total == 0 {
 		return Progress{}, ErrNoRows
@@ -93,18 +104,18 @@ func write(ctx context.Context, src source.Source, dir string, opts Options, fil
 		return Progress{}, err
 	}
 	defer folder.close()
-	mem := pool.Mapped()
-	defer mem.Close()
 
-	// A quarter of the memory is for reading, a quarter for encoding, and the rest for the shuffle.
-	memory := cmp.Or(opts.Memory, defaultMemory)
+	// Encoders take up to a third of the memory. Reading has a quarter of the rest, and the shuffle holds half.
+	budget, workers := cmp.Or(opts.Memory, defaultMemory), cmp.Or(opts.Workers, runtime.GOMAXPROCS(0))
+	encoders := max(min(int64(workers), budget/3/encoderBytes), 1)
+	rest := max(budget-encoders*encoderBytes, budget/4, 4)
 	var bytes int64
 	for _, group := range src.Layout().Groups {
 		bytes += group.Bytes
 	}
 	loader, err := millrace.NewContext(ctx, src, millrace.Options{
 		BatchSize: int(rowsInBatch(bytes / total)), NoShuffle: true, Seed: opts.Seed, Transforms: opts.Transforms,
-		Epochs: 1, Workers: opts.Workers, Memory: cmp.Or(memory/4, memory), Allocator: mem,
+		Epochs: 1, Workers: opts.Workers, Memory: rest / 4, Allocator: mem,
 	})
 	if err != nil {
 		return Progress{}, err
@@ -113,8 +124,7 @@ func write(ctx context.Context, src source.Source, dir string, opts Options, fil
 
 	rowBytes := loader.Plan().OutputRowBytes
 	x := &exporter{
-		folder: folder, batchRows: rowsInBatch(rowBytes), fileBytes: fileBytes, observe: opts.Progress,
-		encoders: max(1, min(cmp.Or(opts.Workers, runtime.GOMAXPROCS(0)), int(memory/4/encoderBytes))),
+		folder: folder, encoders: int(encoders), batchRows: rowsInBatch(rowBytes), fileBytes: fileBytes, observe: opts.Progress,
 	}
 	if x.encoder, err = newEncoder(mem, loader.Schema()); err != nil {
 		return Progress{}, err
@@ -127,7 +137,7 @@ func write(ctx context.Context, src source.Source, dir string, opts Options, fil
 		if !opts.Shuffle {
 			return rows
 		}
-		s := &shuffler{mem: mem, seed: uint64(opts.Seed), budget: memory/8*3 + 1, batchRows: int(x.batchRows), dir: folder.path}
+		s := &shuffler{mem: mem, seed: uint64(opts.Seed), budget: rest / 2, workers: workers, dir: folder.path}
 		return s.shuffle(ctx, rows, total*(rowBytes+keyBytes))
 	})
 	if err = cmp.Or(err, ctx.Err()); err != nil {

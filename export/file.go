@@ -8,6 +8,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"os"
+	"slices"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
@@ -53,13 +54,19 @@ func (w *file) add(encoded []byte) error {
 	if err != nil {
 		return err
 	}
+	leaves := slices.DeleteFunc(slices.Clone(footer.Schema), func(e format.SchemaElement) bool { return !e.Type.Valid })
 	for _, group := range footer.RowGroups {
 		group.FileOffset, group.Ordinal, group.TotalByteSize = w.size, int16(len(w.footer.RowGroups)), 0
 		for i := range group.Columns {
 			if err := w.addChunk(encoded, &group.Columns[i]); err != nil {
 				return err
 			}
-			group.TotalByteSize += group.Columns[i].MetaData.TotalUncompressedSize
+			meta := &group.Columns[i].MetaData
+			group.TotalByteSize += meta.TotalUncompressedSize
+			// A column of the null type has no statistics, which the encoder would write as "no nulls".
+			if _, null := leaves[i].LogicalType.Value.(*format.NullType); null {
+				meta.Statistics.NullCount = meta.NumValues
+			}
 		}
 		group.TotalCompressedSize = w.size - group.FileOffset
 		w.footer.RowGroups = append(w.footer.RowGroups, group)

@@ -7,13 +7,16 @@ import (
 	"iter"
 	"math/bits"
 	"slices"
+	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-io/millrace/internal/gather"
 	"github.com/millrace-io/millrace/internal/pool"
+	"github.com/millrace-io/millrace/stage"
 )
 
 const (
@@ -21,6 +24,8 @@ const (
 	mostBucketBits = 7
 	// keyBytes is what sorting costs for each row that is held: its key, and its place in the order.
 	keyBytes = 24
+	// mostTakenBytes bounds the records that are gathered from the held rows.
+	mostTakenBytes = 64 << 20
 )
 
 // A stream yields records that are valid until the next is yielded.
@@ -30,11 +35,11 @@ type stream = iter.Seq2[arrow.RecordBatch, error]
 // memory are dealt into spill files by their keys' leading bits, and each of those is sorted in the same way. So the
 // order depends on the seed alone, and not on the budget.
 type shuffler struct {
-	mem       memory.Allocator
-	seed      uint64
-	budget    int64  // for the rows that are held
-	batchRows int    // in each record that is yielded, at most
-	dir       string // of the spill files
+	mem     memory.Allocator
+	seed    uint64
+	budget  int64 // for the rows that are held
+	workers int
+	dir     string // of the spill files
 }
 
 // errStopped unwinds a shuffle whose consumer has left.
@@ -203,16 +208,21 @@ func (s *shuffler) deal(rows *held, buckets []*bucket, shared, width int) error 
 	if rows.rows == 0 {
 		return nil
 	}
-	places, ends, free := s.group(rows, shared, width)
+	places, _, free := s.group(rows, shared, width)
 	defer free()
-	take, start := s.taker(rows.records, rows.records[0].Schema()), 0
-	for i, end := range ends {
-		if err := take(places[start:end], buckets[i].write); err != nil {
-			return err
+	return s.take(rows, rows.records[0].Schema(), places, func(record arrow.RecordBatch) error {
+		keys := keysOf(record)
+		for lo, hi := 0, 0; lo < len(keys); lo = hi {
+			index := keys[lo] << shared >> (64 - width)
+			hi = sort.Search(len(keys), func(i int) bool { return keys[i]<<shared>>(64-width) > index })
+			slice := record.NewSlice(int64(lo), int64(hi))
+			err := buckets[index].write(slice)
+			if slice.Release(); err != nil {
+				return err
+			}
 		}
-		start = end
-	}
-	return nil
+		return nil
+	})
 }
 
 func (s *shuffler) emitSorted(rows *held, shared int, emit func(arrow.RecordBatch) error) error {
@@ -229,44 +239,59 @@ func (s *shuffler) emitSorted(rows *held, shared int, emit func(arrow.RecordBatc
 	}
 	keyed := rows.records[0].Schema()
 	metadata := keyed.Metadata()
-	return s.taker(rows.records, arrow.NewSchema(keyed.Fields()[:keyed.NumFields()-1], &metadata))(places, emit)
+	return s.take(rows, arrow.NewSchema(keyed.Fields()[:keyed.NumFields()-1], &metadata), places, emit)
 }
 
-// taker returns a function that gathers places into records of the first columns, which schema names.
-func (s *shuffler) taker(records []arrow.RecordBatch, schema *arrow.Schema) func([]place, func(arrow.RecordBatch) error) error {
+// take gathers places into records of the first columns, which schema names. The records are large, so that a column
+// is in the cache for many of its rows.
+func (s *shuffler) take(rows *held, schema *arrow.Schema, places []place, emit func(arrow.RecordBatch) error) error {
 	columns := make([]*gather.Column, schema.NumFields())
 	for c := range columns {
-		parts := make([]arrow.ArrayData, len(records))
-		for i, record := range records {
+		parts := make([]arrow.ArrayData, len(rows.records))
+		for i, record := range rows.records {
 			parts[i] = record.Column(c).Data()
 		}
 		columns[c] = gather.NewColumn(parts)
 	}
-	takeOne := func(rows []gather.Row, emit func(arrow.RecordBatch) error) error {
-		var taken []arrow.ArrayData
-		for _, column := range columns {
-			data, err := column.Rows(s.mem, rows)
-			if err != nil {
-				return err
-			}
-			defer data.Release()
-			taken = append(taken, data)
+	var order []gather.Row
+	for batch := range slices.Chunk(places, int(max(min(s.budget/4, mostTakenBytes)*rows.rows/rows.bytes, 1))) {
+		order = order[:0]
+		for _, p := range batch {
+			order = append(order, p.row)
 		}
-		record := gather.Record(schema, taken, len(rows))
-		defer record.Release()
-		return emit(record)
+		record, err := s.gather(schema, columns, order)
+		if err != nil {
+			return err
+		}
+		err = emit(record)
+		if record.Release(); err != nil {
+			return err
+		}
 	}
-	var rows []gather.Row
-	return func(places []place, emit func(arrow.RecordBatch) error) error {
-		for batch := range slices.Chunk(places, s.batchRows) {
-			rows = rows[:0]
-			for _, p := range batch {
-				rows = append(rows, p.row)
-			}
-			if err := takeOne(rows, emit); err != nil {
-				return err
+	return nil
+}
+
+func (s *shuffler) gather(schema *arrow.Schema, columns []*gather.Column, order []gather.Row) (arrow.RecordBatch, error) {
+	taken := make([]arrow.ArrayData, len(columns))
+	defer func() {
+		for _, data := range taken {
+			if data != nil {
+				data.Release()
 			}
 		}
-		return nil
+	}()
+	var workers errgroup.Group
+	workers.SetLimit(s.workers)
+	for c, column := range columns {
+		workers.Go(func() error {
+			return stage.Catch(func() (err error) {
+				taken[c], err = column.Rows(s.mem, order)
+				return err
+			})
+		})
 	}
+	if err := workers.Wait(); err != nil {
+		return nil, err
+	}
+	return gather.Record(schema, taken, len(order)), nil
 }

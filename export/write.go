@@ -1,12 +1,11 @@
 package export
 
 import (
-	"bytes"
 	"context"
-	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"github.com/millrace-io/millrace/internal/gather"
 	"github.com/millrace-io/millrace/stage"
 )
 
@@ -23,11 +22,9 @@ func (g *rowGroup) Release() { g.release() }
 
 // An encodedGroup is a row group on its way to a file.
 type encodedGroup struct {
-	bytes *bytes.Buffer
-	rows  int64
+	*sink
+	rows int64
 }
-
-var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // writeFiles cuts rows into row groups, encodes those in parallel, and appends them to the folder's files in order.
 func (x *exporter) writeFiles(ctx context.Context, rows func(context.Context) stream) error {
@@ -38,47 +35,63 @@ func (x *exporter) writeFiles(ctx context.Context, rows func(context.Context) st
 	})
 	encoded := stage.Map(groups, stage.Config{Name: "encode", Workers: x.encoders},
 		func(_ context.Context, g *rowGroup) (encodedGroup, error) {
-			out := buffers.Get().(*bytes.Buffer)
-			return encodedGroup{out, g.rows}, x.encoder.encode(out, g.records)
+			rows := g.rows
+			joined, err := gather.Concat(x.encoder.mem, g.records)
+			if g.Release(); err != nil { // at once, to make room for the pages
+				return encodedGroup{}, err
+			}
+			defer joined.Release()
+			out, err := x.encoder.encode(joined)
+			return encodedGroup{out, rows}, err
 		})
 
-	var out *file
 	defer func() {
-		if out != nil {
-			_ = out.file.Close()
+		if x.file != nil {
+			_ = x.file.file.Close()
 		}
 	}()
-	var finished int64 // bytes in earlier files
 	for group, err := range encoded.All(ctx) {
 		if err != nil {
 			return err
 		}
-		if out != nil && (out.size >= x.fileBytes || len(out.footer.RowGroups) >= fileGroups) {
-			if err := out.finish(); err != nil {
-				return err
-			}
-			finished, out = finished+out.size, nil
-		}
-		if out == nil {
-			f, err := x.folder.create()
-			if err != nil {
-				return err
-			}
-			out = newFile(f)
-		}
-		if err := out.add(group.bytes.Bytes()); err != nil {
+		if err := x.append(group); err != nil {
 			return err
 		}
-		buffers.Put(group.bytes)
-		x.report(func(p *Progress) {
-			p.Written, p.Files, p.Bytes = p.Written+group.rows, len(x.folder.files), finished+out.size
-		})
 	}
-	if out == nil {
+	if x.file == nil {
 		return ErrNoRows
 	}
-	err := out.finish()
-	x.report(func(p *Progress) { p.Bytes = finished + out.size })
+	return x.finishFile()
+}
+
+// append adds a row group to the last file, or to a new one if that is full, and releases it.
+func (x *exporter) append(group encodedGroup) error {
+	defer group.Release()
+	if x.file != nil && (x.file.size >= x.fileBytes || len(x.file.footer.RowGroups) >= fileGroups) {
+		if err := x.finishFile(); err != nil {
+			return err
+		}
+	}
+	if x.file == nil {
+		f, err := x.folder.create()
+		if err != nil {
+			return err
+		}
+		x.file = newFile(f)
+	}
+	if err := x.file.add(group.bytes()); err != nil {
+		return err
+	}
+	x.report(func(p *Progress) {
+		p.Written, p.Files, p.Bytes = p.Written+group.rows, len(x.folder.files), x.finished+x.file.size
+	})
+	return nil
+}
+
+func (x *exporter) finishFile() error {
+	err := x.file.finish()
+	x.finished, x.file = x.finished+x.file.size, nil
+	x.report(func(p *Progress) { p.Bytes = x.finished })
 	return err
 }
 
