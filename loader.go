@@ -35,7 +35,10 @@ import (
 )
 
 // A Loader streams one rank's share of a source, an epoch at a time. Its methods may be called from any goroutine.
-type Loader struct{ *engine }
+type Loader struct {
+	*engine
+	cleanup runtime.Cleanup
+}
 
 // An engine is all of a loader that its goroutines refer to, so that one that is dropped unclosed can be collected.
 type engine struct {
@@ -99,8 +102,8 @@ func NewContext(ctx context.Context, src source.Source, opts Options) (*Loader, 
 			e.windowMem = e.batchMem
 		}
 	}
-	l := &Loader{e}
-	runtime.AddCleanup(l, func(e *engine) { go e.close() }, e) //nolint:errcheck // nobody is left to tell
+	l := &Loader{engine: e}
+	l.cleanup = runtime.AddCleanup(l, func(e *engine) { go e.close() }, e) //nolint:errcheck // nobody is left to tell
 	return l, nil
 }
 
@@ -148,7 +151,10 @@ func (l *Loader) Schema() *arrow.Schema { return l.schema }
 
 // Close stops the pipeline, waits for it and frees its memory. Batches that were delivered stay valid. It does not
 // close the source.
-func (l *Loader) Close() error { return l.close() }
+func (l *Loader) Close() error {
+	l.cleanup.Stop()
+	return l.close()
+}
 
 func (e *engine) close() error {
 	e.interrupt()

@@ -29,7 +29,7 @@ func (p *Plan) spend(opts Options, schema *arrow.Schema, readers int) (r resourc
 	p.Workers = cmp.Or(opts.Workers, runtime.GOMAXPROCS(0))
 	if r.block = p.TransformBatchSize; !transforming {
 		// Small enough to stay in the cache, and large enough that each column's fixed costs vanish.
-		bytes := min(max(2<<20, int64(schema.NumFields())<<16), 32<<20)
+		bytes := min(max(2<<20, int64(schema.NumFields())<<16), 32<<20, cmp.Or(opts.Memory, mostDefaultMemory)/64)
 		r.block = max(min(bytes/p.RowBytes, 1<<16)/p.BatchSize, 1) * p.BatchSize
 	}
 	p.ReadBatchSize = cmp.Or(int64(opts.ReadBatchSize), r.block)

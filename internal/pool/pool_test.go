@@ -1,0 +1,53 @@
+package pool
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+func TestBuffersAreZeroedDistinctAndBounded(t *testing.T) {
+	for _, p := range []*Pool{Heap(), Mapped()} {
+		rng := rand.New(rand.NewPCG(1, 1))
+		var held [8][]byte
+		filled := func(b []byte, with int) bool { return bytes.Count(b, []byte{byte(with)}) == len(b) }
+		for range 1000 {
+			i, size := rng.IntN(len(held)), rng.IntN(1<<rng.IntN(22))
+			if !filled(held[i], i+1) {
+				t.Fatal("a buffer in use was overwritten")
+			}
+			kept := 0
+			if rng.IntN(2) == 0 {
+				kept, held[i] = min(size, len(held[i])), p.Reallocate(size, held[i])
+			} else {
+				p.Free(held[i])
+				held[i] = p.Allocate(size)
+			}
+			if len(held[i]) != size || !filled(held[i][:kept], i+1) || !filled(held[i][kept:], 0) {
+				t.Fatalf("a buffer of %d bytes has the wrong size or contents", size)
+			}
+			copy(held[i], slices.Repeat([]byte{byte(i + 1)}, size))
+			if used, peak := p.Used(); used+p.idleBytes > peak*9/8+slack {
+				t.Fatalf("%d bytes are idle beside %d in use, with a peak of %d", p.idleBytes, used, peak)
+			}
+		}
+		p.Close()
+		for _, b := range held {
+			p.Free(b)
+		}
+		if used, _ := p.Used(); used != 0 || p.idleBytes != 0 {
+			t.Fatalf("%d bytes in use and %d idle after closing", used, p.idleBytes)
+		}
+	}
+}
+
+func TestAReleasedBufferIsReused(t *testing.T) {
+	p := Heap()
+	first := Buffer(p, 100_000)
+	at := &first.Bytes()[0]
+	first.Release()
+	if &Dirty(p, 99_000)[0] != at {
+		t.Fatal("a new buffer was allocated")
+	}
+}
