@@ -222,7 +222,7 @@ func TestDictionary(t *testing.T) {
 }
 
 func TestDictionaryStaysOrderedOnlyIfFilesAgree(t *testing.T) {
-	for second, want := range map[string]bool{`["mid","high"]`: true, `["high","mid"]`: false} {
+	for second, want := range map[string]bool{`["mid","high"]`: true, `["high","mid"]`: false, `["lowest"]`: false} {
 		d := conform.NewDictionary(&arrow.DictionaryType{IndexType: p.Int8, ValueType: text, Ordered: true})
 		require.NoError(t, d.Add(values(t, text, `["low","mid"]`)))
 		require.NoError(t, d.Add(values(t, text, second)))

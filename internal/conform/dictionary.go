@@ -74,7 +74,7 @@ func (d *Dictionary) Add(stored arrow.ArrayData) error {
 			}
 			d.offsets = append(d.offsets, int64(len(d.bytes)))
 		}
-		d.dataType.Ordered = d.dataType.Ordered && code > previous
+		d.dataType.Ordered = d.dataType.Ordered && code > previous && (ok || code == previous+1)
 		previous = code
 	}
 	return nil
@@ -96,8 +96,8 @@ func (d *Dictionary) find(values arrow.ArrayData, value func(int) []byte, i int)
 	return code, ok
 }
 
-// Finish returns the column's type. Its index is widened to hold every code, and it is ordered only if no stored
-// dictionary contradicts the order.
+// Finish returns the column's type. Its index is widened to hold every code, and it is ordered only if the stored
+// dictionaries prove the order.
 func (d *Dictionary) Finish() *arrow.DictionaryType {
 	n, _ := d.Size()
 	for t := d.dataType.IndexType; bits(t) < 32; t = d.dataType.IndexType {

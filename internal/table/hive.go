@@ -12,7 +12,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/zeebo/xxh3"
 
 	"github.com/millrace-io/millrace/internal/conform"
 )
@@ -121,13 +120,4 @@ func parse(t arrow.DataType, value string) (arrow.Array, bool) {
 		return nil, false
 	}
 	return builder.NewArray(), true
-}
-
-// digest counts the path's values as contents, since they are delivered as such.
-func (m *member) digest() uint64 {
-	digest := m.Digest()
-	for _, p := range m.partitions {
-		digest = xxh3.HashStringSeed(p.key+"="+p.value, digest)
-	}
-	return digest
 }

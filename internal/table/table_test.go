@@ -264,7 +264,7 @@ func TestAStoredColumnDecidesAPartitionsType(t *testing.T) {
 	src, err := join(t, table.Options{NoHive: true}, fakes[1])
 	require.NoError(t, err)
 	requireTable(t, src, column("n", p.Int8, `[2]`))
-	require.NotEqual(t, src.Layout().Files, open(t, fakes[1]).Layout().Files, "a value in the path is part of the digest")
+	require.Equal(t, src.Layout().Files, open(t, fakes[1]).Layout().Files, "a split must not depend on which folder was opened")
 }
 
 func TestFiltersPruneWithoutReading(t *testing.T) {

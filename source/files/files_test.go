@@ -180,6 +180,7 @@ func TestAFileThatChanges(t *testing.T) {
 			enter(t, tree{"a": "abcd", "b": "wxyz"})
 			require.NoError(t, os.Chtimes("a", then, then))
 			require.NoError(t, os.Chtimes("b", then, then))
+			time.Sleep(20 * time.Millisecond) // a tick of the file system's clock
 			list, err := files.Local.List(t.Context(), "a")
 			require.NoError(t, err)
 			reader, err := list[0].Open(t.Context())

@@ -112,15 +112,19 @@ func recognise(ctx context.Context, list []File) ([]File, Format, error) {
 	if list = slices.DeleteFunc(list, func(file File) bool { return file.Size() == 0 }); len(list) == 0 {
 		return nil, Unknown, fmt.Errorf("%s: is empty (0 bytes); write or fetch it again", first.Location())
 	}
+	for _, file := range list {
+		if strings.HasSuffix(file.Name(), ".metadata.json") && path.Base(path.Dir(file.Name())) == "metadata" {
+			return nil, Unknown, fmt.Errorf("%s: belongs to an Iceberg table, whose files may include deleted rows; "+
+				"open that table's folder as Iceberg", file.Location())
+		}
+	}
 	guesses := make([]guess, len(list))
 	sample := slices.IndexFunc(list, func(file File) bool { return formatOfName(file.Name()).readable() })
 	var group errgroup.Group
 	group.SetLimit(lookups)
 	for i, file := range list {
-		if strings.HasSuffix(file.Name(), ".metadata.json") && path.Base(path.Dir(file.Name())) == "metadata" {
-			_ = group.Wait() // the errors are in guesses
-			return nil, Unknown, fmt.Errorf("%s: belongs to an Iceberg table, whose files may include deleted rows; "+
-				"open that table's folder as Iceberg", file.Location())
+		if len(list) > 1 && media.MatchString(file.Name()) {
+			continue
 		}
 		if guesses[i].format = formatOfName(file.Name()); !guesses[i].format.readable() || i == sample {
 			group.Go(func() error {
@@ -133,7 +137,7 @@ func recognise(ctx context.Context, list []File) ([]File, Format, error) {
 			})
 		}
 	}
-	_ = group.Wait()
+	_ = group.Wait() // the errors are in guesses, in order
 	if sample >= 0 { // files that are named alike are taken to be alike
 		named := formatOfName(list[sample].Name())
 		for i, file := range list {

@@ -36,6 +36,8 @@ var magics = map[string]Format{
 
 var (
 	compression = regexp.MustCompile(`\.(gz|bz2|xz|zst)$`)
+	// A folder may hold millions of these beside its table, so they are not looked into.
+	media = regexp.MustCompile(`(?i)\.(jpe?g|png|webp|gif|tiff?|wav|flac|mp3|ogg|mp4|pdf|txt)$`)
 	// A stream starts with a marker, a length, and a flatbuffer's small offset to its root.
 	arrowStream = regexp.MustCompile(`^ffffffff......00..000000`)
 	// Records are one to a line, or the elements of an array.

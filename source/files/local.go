@@ -119,7 +119,7 @@ func (f *localFile) check(now fs.FileInfo, err error) error {
 		return fmt.Errorf("it was removed: %w", ErrChanged)
 	case err != nil:
 		return err
-	case now.Size() != f.listed.Size() || !now.ModTime().Equal(f.listed.ModTime()) || !os.SameFile(now, f.listed):
+	case now.Size() != f.listed.Size() || !now.ModTime().Equal(f.listed.ModTime()) || replaced(f.listed, now):
 		return ErrChanged
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -68,6 +69,10 @@ func (l loader) load(f *field, rows partition.Range) (arrow.ArrayData, error) {
 // scattered reports whether a type's rows may point anywhere in its children, so that it is loaded whole.
 func scattered(t arrow.DataType) bool {
 	return t.ID() == arrow.RUN_END_ENCODED || arrow.IsUnion(t.ID())
+}
+
+func (f *field) hasScattered() bool {
+	return scattered(f.storage) || slices.ContainsFunc(f.children, (*field).hasScattered)
 }
 
 // add adds some bytes of the next buffer.

@@ -284,11 +284,12 @@ func (f *file) Groups(_ context.Context, columns []int) ([]source.Group, error) 
 			for _, c := range columns {
 				stored := b.stored(f.columns[c])
 				group.Stored, group.Bytes = group.Stored+stored, group.Bytes+f.decodedSize(b, f.columns[c], stored)
+				if b.codec != uncompressed || f.columns[c].hasScattered() {
+					group.Overhead += stored
+				}
 			}
 		}
-		if batches[0].codec != uncompressed {
-			group.Overhead = group.Stored / int64(len(batches))
-		}
+		group.Overhead /= int64(len(batches)) // a cut reads one batch twice
 	}
 	return groups, nil
 }
