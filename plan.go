@@ -12,40 +12,54 @@ import (
 // A Plan is a loader's settings with every default worked out.
 type Plan struct {
 	// Rows counts the rows of all ranks.
-	Rows int64
+	Rows int64 `json:"rows"`
 	// RowBytes and OutputRowBytes estimate a row before and after the transforms.
-	RowBytes, OutputRowBytes int64
+	RowBytes       int64 `json:"row_bytes"`
+	OutputRowBytes int64 `json:"output_row_bytes"`
 
-	BatchSize, ReadBatchSize, TransformBatchSize int64
-	ChunkSize, WindowSize                        int64
+	BatchSize          int64 `json:"batch_size"`
+	ReadBatchSize      int64 `json:"read_batch_size"`
+	TransformBatchSize int64 `json:"transform_batch_size"`
+	ChunkSize          int64 `json:"chunk_size"`
+	WindowSize         int64 `json:"window_size"`
 	// ChunkReason and WindowReason say why those sizes were chosen.
-	ChunkReason, WindowReason string
+	ChunkReason  string `json:"chunk_reason"`
+	WindowReason string `json:"window_reason"`
 
-	Workers, Prefetch int
+	Workers  int `json:"workers"`
+	Prefetch int `json:"prefetch"`
 	// Memory is the budget. With FastestMemory nothing is held back for lack of it. With less than LeastMemory a
 	// window does not fit, and is read in so many Passes.
-	Memory, LeastMemory, FastestMemory int64
-	Passes                             int
+	Memory        int64 `json:"memory"`
+	LeastMemory   int64 `json:"least_memory"`
+	FastestMemory int64 `json:"fastest_memory"`
+	Passes        int   `json:"passes"`
 
 	// Fingerprint covers the data, all that decides the order and where it resumes, but not the rank. Ranks whose
 	// fingerprints differ would lose and repeat rows.
-	Fingerprint string
+	Fingerprint string `json:"fingerprint"`
 }
 
 // A Load is one rank's work in an epoch, before any transform changes the row count.
 type Load struct {
-	Rows, Padding, Steps int64
-	Windows, Chunks      int64
+	Rows    int64 `json:"rows"`
+	Padding int64 `json:"padding"`
+	Steps   int64 `json:"steps"`
+	Windows int64 `json:"windows"`
+	Chunks  int64 `json:"chunks"`
 	// Reads counts runs of adjacent rows. Fetched estimates the bytes that they take from storage, and Stored is what
 	// the rank's rows take up there.
-	Reads, Fetched, Stored int64
+	Reads   int64 `json:"reads"`
+	Fetched int64 `json:"fetched"`
+	Stored  int64 `json:"stored"`
 }
 
 // An Origin is where a row is stored.
 type Origin struct {
-	File string
+	File string `json:"file"`
 	// Row is its number in the file, and SourceRow its number in the source.
-	Row, SourceRow int64
+	Row       int64 `json:"row"`
+	SourceRow int64 `json:"source_row"`
 }
 
 // Plan returns the loader's settings.
