@@ -36,7 +36,14 @@ type Reader interface {
 
 // A Mapper is a [Reader] that can show a file's bytes without copying them.
 type Mapper interface {
-	// Map returns a read-only view, which lasts until unmap is called, even if the reader is closed. The view changes
-	// with the file, and touching it faults if the file is cut short.
-	Map(offset int64, size int) (view []byte, unmap func(), err error)
+	Map(offset int64, size int) (Mapping, error)
+}
+
+// A Mapping is a read-only view of a file, which outlives its reader. The view changes with the file, and touching it
+// faults if the file is cut short.
+type Mapping struct {
+	Bytes []byte
+	Unmap func()
+	// File tells whether the file is still as it was listed. It is the same for all mappings of one file.
+	File interface{ Unchanged() error }
 }

@@ -112,6 +112,13 @@ func (f *localFile) Open(ctx context.Context) (Reader, error) {
 	return localReader{f, file}, nil
 }
 
+func (f *localFile) Unchanged() error {
+	if err := f.check(os.Stat(f.path)); err != nil {
+		return fmt.Errorf("%s: %w", f.location, err)
+	}
+	return nil
+}
+
 // check takes the results of a stat, and fails unless they are those of the listed file.
 func (f *localFile) check(now fs.FileInfo, err error) error {
 	switch {
@@ -149,12 +156,13 @@ func (r localReader) ReadAt(ctx context.Context, p []byte, offset int64) error {
 
 func (r localReader) Close() error { return errors.Join(r.listed.check(r.file.Stat()), r.file.Close()) }
 
-func (r localReader) Map(offset int64, size int) (view []byte, unmap func(), err error) {
+func (r localReader) Map(offset int64, size int) (Mapping, error) {
 	const granularity = 64 << 10 // of Windows, and a multiple of every other system's page
 	skip := int(offset % granularity)
 	region, err := mmap.MapRegion(r.file, skip+size, mmap.RDONLY, 0, offset-int64(skip))
 	if err != nil {
-		return nil, nil, err
+		return Mapping{}, err
 	}
-	return region[skip:], func() { _ = region.Unmap() }, nil // it fails only for a region that is not mapped
+	unmap := func() { _ = region.Unmap() } // it fails only for a region that is not mapped
+	return Mapping{region[skip:], unmap, r.listed}, nil
 }

@@ -3,7 +3,6 @@ package ipc
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"runtime/debug"
 	"slices"
 	"sort"
@@ -62,18 +61,6 @@ func (f *file) fetch(ctx context.Context, req source.Request, use func(*fetcher)
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer recoverDamage(&err)
 	return 0, use(in)
-}
-
-// Unchanged makes a file a [source.Lender].
-func (f *file) Unchanged() error {
-	reader, err := f.stored.Open(context.Background())
-	if err == nil {
-		err = reader.Close()
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", f.stored.Name(), err)
-	}
-	return nil
 }
 
 func (in *fetcher) release() {
@@ -154,13 +141,13 @@ func (in *fetcher) mapping(e extent) *memory.Buffer {
 	if !ok || in.borrow == nil || e.Len() < smallestMap {
 		return nil
 	}
-	view, unmap, err := mapper.Map(e.Lo, int(e.Len()))
+	mapping, err := mapper.Map(e.Lo, int(e.Len()))
 	if err != nil { // as on some network disks
 		return nil
 	}
-	in.borrow(in.file)
+	in.borrow(mapping.File)
 	in.fetched.Add(e.Len())
-	return memory.NewBufferWithAllocator(view, unmapper{unmap: unmap})
+	return memory.NewBufferWithAllocator(mapping.Bytes, unmapper{unmap: mapping.Unmap})
 }
 
 // An unmapper is the allocator of a mapping.
