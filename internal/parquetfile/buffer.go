@@ -1,8 +1,6 @@
 package parquetfile
 
 import (
-	"encoding/binary"
-
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
@@ -10,22 +8,28 @@ import (
 )
 
 // slack is the capacity that follows the bytes of every buffer, so that kernels may read and write past the end.
-const slack = 64
+const slack = 96
 
 // A buffer is growable memory from an allocator. New bytes may hold anything.
 type buffer struct {
 	mem    memory.Allocator
 	whole  []byte
 	size   int
-	expect int // the likely final size
+	expect int  // the likely final size
+	tight  bool // it needs no slack, which would push a round size into the pool's next class
 }
+
+// room returns how many bytes can be added without moving.
+func (b *buffer) room() int { return len(b.whole) - b.size - b.slack() }
+
+func (b *buffer) slack() int { return slack * int(flag(!b.tight)) }
 
 func (b *buffer) bytes() []byte { return b.whole[:b.size] }
 
 // extend adds n bytes and returns them.
 func (b *buffer) extend(n int) []byte {
 	need := b.size + n
-	if need+slack > len(b.whole) {
+	if n > b.room() {
 		if need <= b.expect {
 			b.move(b.expect)
 		} else {
@@ -39,7 +43,7 @@ func (b *buffer) extend(n int) []byte {
 // reset drops the contents and returns n bytes.
 func (b *buffer) reset(n int) []byte {
 	b.size = 0
-	if n+slack > len(b.whole) {
+	if n > b.room() {
 		b.free()
 		b.expect = n + n/16 // the next page is often a little larger
 	}
@@ -47,7 +51,7 @@ func (b *buffer) reset(n int) []byte {
 }
 
 func (b *buffer) move(capacity int) {
-	whole := pool.Dirty(b.mem, capacity+slack)
+	whole := pool.Dirty(b.mem, capacity+b.slack())
 	copy(whole, b.bytes())
 	if b.whole != nil {
 		b.mem.Free(b.whole)
@@ -113,9 +117,12 @@ func packBits(bits []byte, at int, flags []byte) {
 	for ; len(flags) > 0 && at%8 != 0; at, flags = at+1, flags[1:] {
 		bitutil.SetBitTo(bits, at, flags[0] != 0)
 	}
-	for ; len(flags) >= 8; at, flags = at+8, flags[8:] {
-		bits[at>>3] = byte(binary.LittleEndian.Uint64(flags) * 0x0102040810204080 >> 56)
+	words := pool.Cast[uint64](flags)
+	whole := bits[at/8:][:len(words)]
+	for i, word := range words {
+		whole[i] = byte(word * 0x0102040810204080 >> 56)
 	}
+	at, flags = at+8*len(words), flags[8*len(words):]
 	for i, flag := range flags {
 		bitutil.SetBitTo(bits, at+i, flag != 0)
 	}

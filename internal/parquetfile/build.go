@@ -29,6 +29,7 @@ type builder struct {
 func newBuilder(n *node, mem memory.Allocator) *builder {
 	b := &builder{node: n}
 	b.valid.mem, b.data.mem, b.text.mem = mem, mem, mem
+	b.valid.tight, b.data.tight = true, true
 	if n.field.Type.ID() == arrow.DICTIONARY {
 		b.words = &vocabulary{ends: []int32{0}}
 	}
@@ -131,32 +132,36 @@ func (b *builder) addAnyNested(in block, scratch *blocks) {
 }
 
 // addValues adds a leaf's slots for a block in which the given number of entries hold a value.
-func (b *builder) addValues(in block, present int, from *values, scratch *blocks) error {
-	slots, valid := b.validity(in, present, scratch)
+func (b *builder) addValues(in block, present int, from *values, scratch *scratch) error {
+	slots, valid := b.validity(in, present, scratch.blocks)
 	b.valid.add(slots, slots-present, valid)
 	if b.width == 0 || slots == 0 {
 		return nil
 	}
-	var dst []byte
-	if b.isText {
-		dst = scratch.extents[:slots*extentSize]
-	} else {
-		if present*b.width > len(from.table) && (!from.indexed || len(from.table) == 0) {
-			return errShortPage // before a damaged width can make a huge allocation
-		}
-		dst = b.data.extend(slots * b.width)
+	if present*b.width > len(from.table) && (!from.indexed || len(from.table) == 0) {
+		return errShortPage // before a damaged width can make a huge allocation
 	}
-	if present == 0 {
-		clear(dst)
-	} else if err := from.read(dst[:present*b.width], scratch); err != nil {
+	if b.isText && b.data.size == 0 {
+		clear(b.data.extend(4))
+	}
+	switch {
+	case present == slots && !b.isText:
+		return from.read(b.data.extend(slots*b.width), scratch.blocks)
+	case present == slots && from.longest > 0 && from.longest <= shortString && slots*from.longest <= b.text.room():
+		return b.addShortStrings(slots, from, scratch.blocks)
+	}
+	dense, err := from.next(present, scratch)
+	switch {
+	case err != nil:
 		return err
-	} else if present < slots {
-		spread(dst, present, valid, b.width)
+	case !b.isText:
+		spread(b.data.extend(slots*b.width), dense, valid, b.width)
+		return nil
+	case present < slots:
+		spread(scratch.extents[:slots*extentSize], dense, valid, extentSize)
+		dense = scratch.extents[:slots*extentSize]
 	}
-	if b.isText {
-		return b.addStrings(pool.Cast[extent](dst), from.text)
-	}
-	return nil
+	return b.addStrings(pool.Cast[extent](dense), from.text)
 }
 
 // validity returns the number of a leaf's slots in a block and, if some are null, a 1 or 0 for each.
@@ -183,9 +188,6 @@ func (b *builder) validity(in block, present int, scratch *blocks) (slots int, v
 }
 
 func (b *builder) addStrings(extents []extent, text []byte) error {
-	if b.data.size == 0 {
-		clear(b.data.extend(4))
-	}
 	end := sumExtents(pool.Cast[int32](b.data.extend(4*len(extents))), extents, b.text.size)
 	if end > maxOffset {
 		return errTooLarge
@@ -196,6 +198,25 @@ func (b *builder) addStrings(extents []extent, text []byte) error {
 	}
 	if end > b.text.size {
 		copyExtents(b.text.extend(end-b.text.size), text, extents)
+	}
+	return nil
+}
+
+// addShortStrings adds n strings from a dictionary, for which there must be room.
+func (b *builder) addShortStrings(n int, from *values, scratch *blocks) error {
+	for ; n > 0; n -= indexBlock {
+		indices := scratch.indices[:min(n, indexBlock)]
+		if err := from.indices.indices(indices); err != nil {
+			return err
+		}
+		ends := pool.Cast[int32](b.data.extend(4 * len(indices)))
+		end := lookupShort(ends, b.text.bytes(), from.text, pool.Cast[extent](from.table), indices)
+		if end < 0 {
+			return errIndex
+		}
+		if b.text.size = end; end > maxOffset {
+			return errTooLarge
+		}
 	}
 	return nil
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go/format"
 	"github.com/pierrec/lz4/v4"
@@ -26,7 +25,7 @@ var (
 	brotliReaders = sync.Pool{New: func() any { return brotli.NewReader(nil) }}
 )
 
-// decompress fills dst, which must be followed by slack, with exactly what src holds.
+// decompress fills dst with exactly what src holds. Both must be followed by slack.
 func decompress(codec format.CompressionCodec, dst, src []byte) (err error) {
 	n := 0
 	switch {
@@ -34,8 +33,8 @@ func decompress(codec format.CompressionCodec, dst, src []byte) (err error) {
 	case codec == format.Uncompressed:
 		n = copy(dst, src)
 	case codec == format.Snappy:
-		if n, err = s2.DecodedLen(src); err == nil && n == len(dst) {
-			_, err = s2.Decode(dst, src)
+		if _, exact := unsnappy(dst, src); exact {
+			n = len(dst)
 		}
 	case codec == format.Zstd:
 		d := zstdDecoders.Get().(*zstd.Decoder)
@@ -114,47 +113,11 @@ func decompressStart(codec format.CompressionCodec, dst, src []byte) bool {
 	case format.Uncompressed:
 		return copy(dst, src) == len(dst)
 	case format.Snappy:
-		return snappyStart(dst, src)
+		full, _ := unsnappy(dst, src)
+		return full
 	case format.Zstd, format.Gzip, format.Brotli:
 		n, _ := readStream(codec, dst, src)
 		return n == len(dst)
 	}
 	return false
-}
-
-// snappyStart decodes the first bytes of a Snappy block, which no library does.
-func snappyStart(dst, src []byte) bool {
-	_, at := binary.Uvarint(src)
-	number := func(size int) (n int) {
-		for i := range min(size, len(src)-at) {
-			n |= int(src[at+i]) << (8 * i)
-		}
-		at += size
-		return n
-	}
-	done := 0
-	for done < len(dst) && at > 0 && at < len(src) {
-		tag := number(1)
-		length, offset := tag>>2+1, 0
-		switch tag & 3 {
-		case 0:
-			if length > 60 {
-				length = number(length-60) + 1
-			}
-			done += copy(dst[done:], src[min(at, len(src)):min(at+length, len(src))])
-			at += length
-			continue
-		case 1:
-			length, offset = tag>>2&7+4, tag>>5<<8|number(1)
-		default:
-			offset = number(2 << (tag & 1))
-		}
-		if at > len(src) || offset == 0 || offset > done {
-			return false
-		}
-		for end := min(done+length, len(dst)); done < end; done++ {
-			dst[done] = dst[done-offset]
-		}
-	}
-	return done == len(dst)
 }

@@ -3,8 +3,6 @@ package parquetfile
 import (
 	"bytes"
 	"sync"
-
-	"github.com/parquet-go/parquet-go/format"
 )
 
 const (
@@ -29,6 +27,7 @@ type scratch struct {
 	pages, dictionaryPage window
 
 	inflated, decoded, converted, lengths, prefixes, text      buffer // for the current data page
+	dense                                                      buffer // a block's values, before they are spread over its slots
 	dictionaryInflated, dictionaryDecoded, dictionaryConverted buffer
 }
 
@@ -41,10 +40,10 @@ func newScratch(in *fetcher) *scratch {
 	return s
 }
 
-func (s *scratch) buffers() [11]*buffer {
+func (s *scratch) buffers() [12]*buffer {
 	return [...]*buffer{
 		&s.pages.buffer, &s.dictionaryPage.buffer, &s.inflated, &s.decoded, &s.converted, &s.lengths, &s.prefixes,
-		&s.text, &s.dictionaryInflated, &s.dictionaryDecoded, &s.dictionaryConverted,
+		&s.text, &s.dense, &s.dictionaryInflated, &s.dictionaryDecoded, &s.dictionaryConverted,
 	}
 }
 
@@ -63,6 +62,7 @@ type cursor struct {
 	above      []*builder // those of the nodes whose first leaf this is
 	target     *builder
 	dictionary values
+	sawNulls   bool // a page could not stay in place, so the next is not tried
 
 	run    run
 	offset int64 // of the current page
@@ -179,7 +179,7 @@ func (c *cursor) pass(b block, keep bool) error {
 			return err
 		}
 	}
-	return c.target.addValues(b, present, &c.values, c.blocks)
+	return c.target.addValues(b, present, &c.values, c.scratch)
 }
 
 // nextBlock decodes more levels. The block stays empty at the end of the run.
@@ -207,109 +207,4 @@ func (c *cursor) nextBlock() error {
 	}
 	c.block, c.left = b, c.left-b.n
 	return nil
-}
-
-func (c *cursor) nextPage() error {
-	p := &c.page
-	c.offset = c.next
-	if err := c.pages.readHeader(p, c.chunk, c.offset, min(c.offset+readAhead, c.run.hi)); err != nil {
-		return err
-	}
-	c.next = p.body.hi
-	ahead := min(max(c.next+usualHeader, c.offset+readAhead), c.run.hi)
-	if p.Type == format.DictionaryPage && c.offset == c.chunk.lo && !c.dictionary.indexed {
-		return c.decodeDictionary(&c.pages, p, ahead)
-	}
-	if !p.isData() || p.entries() == 0 {
-		return nil
-	}
-	if err := c.checkAgainstMap(p); err != nil {
-		return err
-	}
-	body, err := c.pages.readBody(p, ahead)
-	if err != nil {
-		return err
-	}
-	data, err := c.splitPage(p, body)
-	if err != nil {
-		return err
-	}
-	if c.values, err = c.decodeValues(p.encoding(), data, p.entries()); err != nil {
-		return err
-	}
-	c.left = p.entries()
-	c.seen += int64(c.left)
-	return nil
-}
-
-// checkAgainstMap makes sure that a page has the rows that the map promised, since an offset index may be damaged.
-func (c *cursor) checkAgainstMap(p *page) error {
-	marks := c.run.pages
-	if marks == nil {
-		return nil
-	}
-	if len(marks) < 2 || marks[0].offset != c.offset || marks[0].row != c.row ||
-		c.leaf.rep == 0 && marks[1].row-c.row != int64(p.entries()) {
-		return damaged("the page does not agree with the offset index")
-	}
-	c.run.pages = marks[1:]
-	return nil
-}
-
-// splitPage starts on a data page's levels, and returns its encoded values.
-func (c *cursor) splitPage(p *page, body []byte) (data []byte, err error) {
-	codec := c.chunk.codec
-	if p.Type == format.DataPageV2 {
-		rep, levels := int(p.V2.RepLength), int(p.V2.RepLength+p.V2.DefLength)
-		c.repLevels, c.defLevels = levelDecoder(body[:rep], c.leaf.rep), levelDecoder(body[rep:levels], c.leaf.def)
-		if compressed, ok := p.V2.Compressed.Get(); ok && !compressed {
-			codec = format.Uncompressed
-		}
-		return inflate(codec, &c.inflated, body[levels:], int(p.Uncompressed)-levels)
-	}
-	if data, err = inflate(codec, &c.inflated, body, int(p.Uncompressed)); err != nil {
-		return nil, err
-	}
-	if c.repLevels, data, err = cutLevels(data, p.V1.RepEncoding, p.entries(), c.leaf.rep); err != nil {
-		return nil, err
-	}
-	c.defLevels, data, err = cutLevels(data, p.V1.DefEncoding, p.entries(), c.leaf.def)
-	return data, err
-}
-
-// loadDictionary returns the chunk's dictionary, reading it if no run has passed over it.
-func (c *cursor) loadDictionary() (values, error) {
-	if c.dictionary.indexed {
-		return c.dictionary, nil
-	}
-	var p page
-	err := c.dictionaryPage.readHeader(&p, c.chunk, c.chunk.lo, c.chunk.lo+c.chunk.dictionary)
-	if err == nil && p.Type != format.DictionaryPage {
-		err = damaged("the column has no dictionary")
-	}
-	if err == nil {
-		err = c.decodeDictionary(&c.dictionaryPage, &p, 0)
-	}
-	return c.dictionary, err
-}
-
-func (c *cursor) decodeDictionary(from *window, p *page, ahead int64) error {
-	if e := p.Dictionary.Encoding; e != format.Plain && !usesDictionary(e) || c.leaf.physical == format.Boolean {
-		return damaged("the dictionary has the unknown encoding %d", e)
-	}
-	body, err := from.readBody(p, ahead)
-	if err != nil {
-		return err
-	}
-	data := c.dictionaryInflated.reset(int(p.Uncompressed))
-	if err := decompress(c.chunk.codec, data, body); err != nil {
-		return err
-	}
-	table, text, err := c.decodeStored(format.Plain, data, int(p.Dictionary.Values), &c.dictionaryDecoded)
-	if words := c.target.words; words != nil {
-		words.distinct = len(words.ends) == 1 && words.index == nil
-		defer func() { words.distinct = false }()
-	}
-	c.dictionary = values{table: c.convert(table, text, &c.dictionaryConverted), text: text, width: c.leaf.width, indexed: true}
-	return err
 }

@@ -3,7 +3,6 @@ package parquetfile
 import (
 	"encoding/binary"
 	"math"
-	"unsafe"
 
 	"github.com/parquet-go/bitpack"
 
@@ -32,7 +31,7 @@ func decodeDeltas[T int32 | int64](into *buffer, src []byte, limit int) (values 
 		blockSize%(8*miniblocks) != 0 || total > uint64(limit) || total > 1+blockSize*uint64(len(src)) {
 		return nil, nil, errDelta
 	}
-	size, perMiniblock := int(unsafe.Sizeof(last)), int(blockSize/miniblocks)
+	size, perMiniblock := pool.SizeOf[T](), int(blockSize/miniblocks)
 	values = pool.Cast[T](into.reset(int(total) * size))
 	if total == 0 {
 		return values, src, nil
@@ -68,7 +67,7 @@ func unpackDeltas[T int32 | int64](dst []T, src []byte, width int) {
 	switch {
 	case width == 0:
 		clear(dst)
-	case width <= 8*int(unsafe.Sizeof(dst[0])):
+	case width <= 8*pool.SizeOf[T]():
 		bitpack.Unpack(dst, src, uint(width))
 	default: // DuckDB spends 33 bits on a 32-bit delta; the last cancels out
 		for i := range dst {

@@ -60,13 +60,6 @@ func open(t testing.TB, file files.File) *File {
 	return f
 }
 
-func need(t testing.TB, variable string) string {
-	if os.Getenv(variable) == "" {
-		t.Skipf("%s is not set", variable)
-	}
-	return os.Getenv(variable)
-}
-
 // checked returns an allocator that must be empty when the test ends.
 func checked(t testing.TB) *memory.CheckedAllocator {
 	mem := memory.NewCheckedAllocator(memory.NewGoAllocator())
@@ -164,4 +157,15 @@ func requireRanges(t testing.TB, data []byte, want []arrow.RecordBatch, reads in
 			want = want[1:]
 		}
 	}
+}
+
+func rowsFrom(lo, hi int64) []partition.Range { return []partition.Range{{Lo: lo, Hi: hi}} }
+
+// read reads rows of the first group. They are released when the test ends.
+func read(t testing.TB, f *File, mem memory.Allocator, ranges []partition.Range) source.Result {
+	t.Helper()
+	result, err := f.Read(t.Context(), allColumns(f), source.Request{Ranges: ranges, Mem: mem})
+	require.NoError(t, err)
+	t.Cleanup(result.Release)
+	return result
 }

@@ -3,6 +3,7 @@ package parquetfile
 import (
 	"encoding/binary"
 	"math/bits"
+	"unsafe"
 
 	"github.com/parquet-go/bitpack"
 )
@@ -92,45 +93,98 @@ func (h *hybrid) skipRepeats(n int, value uint8) bool {
 
 // levels fills dst, which must be followed by slack.
 func (h *hybrid) levels(dst []byte, maxLevel uint8) error {
-	n, width := len(dst), uint(h.width)&7
+	n := len(dst)
 	dst = dst[:n+slack]
-	mask1, mask2, mask4 := uint64(1<<width-1)*0x0001000100010001, uint64(1<<(2*width)-1)*(1<<32+1), uint64(1<<(4*width)-1)
-	excess := uint64(0x7f-maxLevel) * ones
 	for at := 0; at < n; {
+		if h.left == 0 && h.width == 1 {
+			if at = h.wholeBitRuns(dst, at, n); at == n {
+				break
+			}
+		}
 		if h.left == 0 && !h.start() {
 			return errShortPage
 		}
 		count := min(n-at, h.left)
-		h.left -= count
-		end := at + count
-		if !h.packed {
-			if h.value > uint32(maxLevel) {
+		switch {
+		case h.packed:
+			if !h.unpackLevels(dst[at:at+count], maxLevel) {
 				return errLevel
 			}
-			for word := uint64(h.value) * ones; at < end; at += 32 {
-				out := (*[32]byte)(dst[at:])
-				binary.LittleEndian.PutUint64(out[0:], word)
-				binary.LittleEndian.PutUint64(out[8:], word)
-				binary.LittleEndian.PutUint64(out[16:], word)
-				binary.LittleEndian.PutUint64(out[24:], word)
-			}
-			at = end
-			continue
+		case h.value > uint32(maxLevel):
+			return errLevel
+		default:
+			fill(dst[at:at+count], byte(h.value))
 		}
-		for bit := h.bit; at < end; at, bit = at+8, bit+8*int(width) {
-			// Spread eight values over eight bytes, halving each time.
-			x := h.peek(bit)
-			x = x&mask4 | x>>(4*width)&mask4<<32
-			x = x&mask2 | x>>(2*width)&mask2<<16
-			x = x&mask1 | x>>width&mask1<<8
-			binary.LittleEndian.PutUint64(dst[at:], x)
-			if over := (x + excess) & (0x80 * ones); over != 0 && at+bits.TrailingZeros64(over)/8 < end {
-				return errLevel
-			}
-		}
-		at, h.bit = end, h.bit+count*h.width
+		at, h.left, h.bit = at+count, h.left-count, h.bit+count*h.width
 	}
 	return nil
+}
+
+// fill sets every byte of dst, and some of the slack after it.
+func fill(dst []byte, value byte) {
+	word := uint64(value) * ones
+	for at := 0; at < len(dst); at += 64 {
+		out := (*[8]uint64)(unsafe.Pointer((*[64]byte)(dst[at : at+64])))
+		out[0], out[1], out[2], out[3], out[4], out[5], out[6], out[7] = word, word, word, word, word, word, word, word
+	}
+}
+
+// bitBytes has a byte for each bit of its index.
+var bitBytes = func() (table [256]uint64) {
+	for i := range table {
+		for bit := range 8 {
+			table[i] |= uint64(i>>bit&1) << (8 * bit)
+		}
+	}
+	return table
+}()
+
+// wholeBitRuns decodes short runs of single bits into dst[at:n] for as long as they fit, and returns where it stopped.
+// Scattered nulls and short lists are little else.
+func (h *hybrid) wholeBitRuns(dst []byte, at, n int) int {
+	data, next := h.data, h.next
+	for next+1 < len(data) && data[next] < 0x80 {
+		count := int(data[next] >> 1)
+		if data[next]&1 == 0 {
+			if at+count > n || data[next+1] > 1 {
+				break
+			}
+			fill(dst[at:at+1], data[next+1]) // which covers any count that fits a one-byte header
+			at, next = at+count, next+2
+			continue
+		}
+		if at+8*count > n || next+count >= len(data) {
+			break
+		}
+		for i := 0; i < count; i += 8 {
+			in := (*[8]byte)(data[next+1+i : next+9+i])
+			out := (*[8]uint64)(unsafe.Pointer((*[64]byte)(dst[at+8*i:])))
+			out[0], out[1], out[2], out[3] = bitBytes[in[0]], bitBytes[in[1]], bitBytes[in[2]], bitBytes[in[3]]
+			out[4], out[5], out[6], out[7] = bitBytes[in[4]], bitBytes[in[5]], bitBytes[in[6]], bitBytes[in[7]]
+		}
+		at, next = at+8*count, next+1+count
+	}
+	h.next = next
+	return at
+}
+
+// unpackLevels fills dst from the current packed run, and reports whether no level is above the maximum.
+func (h *hybrid) unpackLevels(dst []byte, maxLevel uint8) bool {
+	width := uint(h.width) & 7
+	mask1, mask2 := uint64(1<<width-1)*0x0001000100010001, uint64(1<<(2*width)-1)*(1<<32+1)
+	mask4, excess := uint64(1<<(4*width)-1), uint64(0x7f-maxLevel)*ones
+	for at, bit := 0, h.bit; at < len(dst); at, bit = at+8, bit+8*int(width) {
+		// Spread eight values over eight bytes, halving each time.
+		x := h.peek(bit)
+		x = x&mask4 | x>>(4*width)&mask4<<32
+		x = x&mask2 | x>>(2*width)&mask2<<16
+		x = x&mask1 | x>>width&mask1<<8
+		binary.LittleEndian.PutUint64(dst[at:at+8], x)
+		if over := (x + excess) & (0x80 * ones); over != 0 && at+bits.TrailingZeros64(over)/8 < len(dst) {
+			return false
+		}
+	}
+	return true
 }
 
 // indices fills dst, which must be followed by slack.

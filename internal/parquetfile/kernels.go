@@ -51,34 +51,32 @@ func lookupAs[T any](dstBytes, dictionaryBytes []byte, indices []uint32) bool {
 	return true
 }
 
-// spread moves the first present values to the slots that are valid, and zeroes the others.
-func spread(values []byte, present int, valid []byte, width int) {
-	switch {
-	case width == 1:
-		spreadAs[uint8](values, present, valid)
-	case width == 2:
-		spreadAs[uint16](values, present, valid)
-	case width == 4:
-		spreadAs[uint32](values, present, valid)
-	case width == 8:
-		spreadAs[uint64](values, present, valid)
+// spread fills dst with the values in the slots that are valid, and zeroes in the others.
+// The values must be followed by slack.
+func spread(dst, values, valid []byte, width int) {
+	switch dense := len(values) > len(dst)/12; {
+	case dense && width == 1:
+		spreadAs[uint8](dst, values, valid)
+	case dense && width == 2:
+		spreadAs[uint16](dst, values, valid)
+	case dense && width == 4:
+		spreadAs[uint32](dst, values, valid)
+	case dense && width == 8:
+		spreadAs[uint64](dst, values, valid)
 	default:
-		for i := len(valid) - 1; i >= present; i-- {
-			if slot := values[i*width : (i+1)*width]; valid[i] == 0 {
-				clear(slot)
-			} else {
-				present--
-				copy(slot, values[present*width:])
-			}
+		clear(dst)
+		for slot := 0; len(values) > 0; slot, values = slot+1, values[width:] {
+			slot += bytes.IndexByte(valid[slot:], 1)
+			copy(dst[slot*width:], values[:width])
 		}
 	}
 }
 
-func spreadAs[T uint8 | uint16 | uint32 | uint64](valueBytes []byte, present int, valid []byte) {
-	values := pool.Cast[T](valueBytes)[:len(valid)]
-	for i := len(valid) - 1; i >= 0; i-- {
-		present -= int(valid[i])
-		values[i] = values[present] & -T(valid[i])
+func spreadAs[T uint8 | uint16 | uint32 | uint64](dstBytes, values, valid []byte) {
+	dst, next := pool.Cast[T](dstBytes)[:len(valid)], unsafe.Pointer(unsafe.SliceData(values))
+	for i, is := range valid {
+		dst[i] = *(*T)(next) & -T(is)
+		next = unsafe.Add(next, uintptr(is)*unsafe.Sizeof(dst[0]))
 	}
 }
 
@@ -92,17 +90,39 @@ func sumExtents(ends []int32, extents []extent, start int) int {
 	return start
 }
 
+// shortString is the length up to which a string is copied by one move of a fixed size.
+const shortString = 16
+
 // copyExtents fills dst with the strings. They must lie within text, and both must be followed by slack.
 func copyExtents(dst, text []byte, extents []extent) {
 	to, from := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(text))
 	for _, e := range extents {
 		src := unsafe.Add(from, e.offset)
-		if e.length <= 32 {
-			*(*[16]byte)(to) = *(*[16]byte)(src)
-			*(*[16]byte)(unsafe.Add(to, 16)) = *(*[16]byte)(unsafe.Add(src, 16))
+		if e.length <= 3*shortString {
+			out, in := (*[3][shortString]byte)(to), (*[3][shortString]byte)(src)
+			out[0] = in[0]
+			out[1] = in[1]
+			out[2] = in[2]
 		} else {
 			copy(unsafe.Slice((*byte)(to), e.length), unsafe.Slice((*byte)(src), e.length))
 		}
 		to = unsafe.Add(to, e.length)
 	}
+}
+
+// lookupShort is lookup, sumExtents and copyExtents in one pass, for a dictionary of short strings. It appends to dst,
+// which must have room for them and then slack, and returns its new length or, if an index is out of range, -1.
+func lookupShort(ends []int32, dst, text []byte, dictionary []extent, indices []uint32) int {
+	to, from, end := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(text)), len(dst)
+	ends = ends[:len(indices)]
+	for i, index := range indices {
+		if uint(index) >= uint(len(dictionary)) {
+			return -1
+		}
+		e := dictionary[index]
+		*(*[shortString]byte)(unsafe.Add(to, end)) = *(*[shortString]byte)(unsafe.Add(from, e.offset))
+		end += int(e.length)
+		ends[i] = int32(end)
+	}
+	return end
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/millrace-io/millrace/partition"
 )
 
-// remoteScan is how much of a remote file one read holds at once to find page headers in it.
-const remoteScan = 16 << 20
+// remoteScan is how much of a remote file one read holds at once to find page headers in it. Tests lower it.
+var remoteScan int64 = 16 << 20
 
 // A pageMap says where a chunk's data pages are. One more mark follows the last page.
 type pageMap []mark
@@ -29,6 +29,7 @@ type run struct {
 	span
 	pages  pageMap // nil if the run is the whole chunk and no map was needed
 	ranges []partition.Range
+	reach  int64 // where the runs that follow it without a gap end, so that small ones are read together
 }
 
 // runs returns the pages that hold the ranges.
@@ -45,7 +46,7 @@ func (m pageMap) runs(ranges []partition.Range) []run {
 			runs, first, taken = append(runs, run{}), lo, i
 		}
 		end = sort.Search(len(m), func(p int) bool { return m[p].row > r.Hi || m[p].row == r.Hi && !m[p].continues })
-		runs[len(runs)-1] = run{span{m[first].offset, m[end].offset}, m[first : end+1], ranges[taken : i+1]}
+		runs[len(runs)-1] = run{span: span{m[first].offset, m[end].offset}, pages: m[first : end+1], ranges: ranges[taken : i+1]}
 	}
 	return runs
 }
@@ -76,6 +77,15 @@ func (g *group) plan(in *fetcher, leaves []*node, ranges []partition.Range) ([][
 			if slices.ContainsFunc(r.pages[:max(len(r.pages), 1)-1], func(m mark) bool { return m.coded }) {
 				spans = append(spans, span{c.lo, (*c.pageMap)[0].offset})
 			}
+		}
+	}
+	var next run
+	for _, runs := range slices.Backward(plans) {
+		for i := range slices.Backward(runs) {
+			if runs[i].reach = runs[i].hi; runs[i].hi == next.lo {
+				runs[i].reach = next.reach
+			}
+			next = runs[i]
 		}
 	}
 	return plans, in.prefetch(spans)
@@ -121,7 +131,7 @@ func (g *group) mapPages(in *fetcher, leaves []*node) error {
 	scans.SetLimit(remoteRequests)
 	for i, leaf := range unmapped {
 		share := float64(g.chunks[leaf.first].size()) / float64(scanned)
-		scans.Go(func() error { return g.mapEach(in, unmapped[i:i+1], max(remoteGap, int64(share*remoteScan))) })
+		scans.Go(func() error { return g.mapEach(in, unmapped[i:i+1], max(remoteGap, int64(share*float64(remoteScan)))) })
 	}
 	return scans.Wait()
 }

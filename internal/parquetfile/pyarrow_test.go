@@ -3,7 +3,6 @@ package parquetfile
 import (
 	"bytes"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -11,6 +10,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-io/millrace/internal/testenv"
 )
 
 // refused are the corpus's files that must not be read, with the reason.
@@ -22,7 +23,7 @@ var refused = map[string]string{
 
 func corpus(t testing.TB) (paths []string) {
 	for _, pattern := range []string{"parquet-testing/*.parquet*", "parquet/*.parquet", "parquet/*/*.parquet"} {
-		found, err := filepath.Glob(filepath.Join(need(t, "MILLRACE_CORPUS"), pattern))
+		found, err := filepath.Glob(testenv.Corpus(t, pattern))
 		require.NoError(t, err)
 		require.NotEmpty(t, found)
 		paths = append(paths, found...)
@@ -30,14 +31,13 @@ func corpus(t testing.TB) (paths []string) {
 	return paths
 }
 
-func python(t testing.TB, args ...string) {
-	out, err := exec.CommandContext(t.Context(), need(t, "MILLRACE_PYTHON"), args...).CombinedOutput()
-	require.NoError(t, err, "%s", out)
+func python(t testing.TB, script string, args ...string) {
+	testenv.Python(t, string(load(t, filepath.Join("testdata", script)).data), args...)
 }
 
 // requirePyarrow requires the files to read as they do in pyarrow, whole and in parts.
 func requirePyarrow(t *testing.T, paths []string) {
-	args, folder := []string{"testdata/compare.py"}, t.TempDir()
+	args, folder := []string{}, t.TempDir()
 	for i, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			file := load(t, path)
@@ -45,6 +45,7 @@ func requirePyarrow(t *testing.T, paths []string) {
 			records, err := readAll(t, f, checked(t))
 			require.NoError(t, err)
 			requireRanges(t, file.data, records, 2)
+			requireZonesHold(t, f, records)
 			if filepath.Base(path) == "incorrect_map_schema.parquet" { // which pyarrow refuses
 				require.JSONEq(t, `[{"key":"parent","value":"another"},{"key":"name","value":"report"}]`,
 					records[0].Column(0).ValueStr(0))
@@ -60,7 +61,7 @@ func requirePyarrow(t *testing.T, paths []string) {
 			require.NoError(t, os.WriteFile(args[len(args)-1], stream.Bytes(), 0o600))
 		})
 	}
-	python(t, args...)
+	python(t, "compare.py", args...)
 }
 
 func TestCorpusReadsAsInPyarrow(t *testing.T) {
@@ -69,7 +70,7 @@ func TestCorpusReadsAsInPyarrow(t *testing.T) {
 
 func TestCorpusRefusals(t *testing.T) {
 	for name, reason := range refused {
-		f, err := Open(t.Context(), load(t, filepath.Join(need(t, "MILLRACE_CORPUS"), "parquet-testing", name)))
+		f, err := Open(t.Context(), load(t, testenv.Corpus(t, "parquet-testing", name)))
 		if err == nil {
 			_, err = readAll(t, f, checked(t))
 		}
@@ -79,7 +80,7 @@ func TestCorpusRefusals(t *testing.T) {
 
 func TestPythonWritersReadAsInPyarrow(t *testing.T) {
 	folder := t.TempDir()
-	python(t, "testdata/write.py", folder)
+	python(t, "write.py", folder)
 	paths, err := filepath.Glob(filepath.Join(folder, "*.parquet"))
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)

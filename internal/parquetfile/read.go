@@ -209,7 +209,7 @@ func (s *scratch) readVocabulary(g *group, leaf *node) (words *vocabulary, err e
 	if c.chunk.allCoded() {
 		_, err = c.loadDictionary()
 	} else if err = s.pages.from.prefetch([]span{c.chunk.span}); err == nil {
-		c.run.span, c.next = c.chunk.span, c.chunk.lo
+		c.run, c.next = run{span: c.chunk.span, reach: c.chunk.hi}, c.chunk.lo
 		for err == nil && c.next < c.chunk.hi && c.seen < c.chunk.values {
 			err = c.nextPage() // which adds the page's strings
 		}

@@ -20,6 +20,7 @@ type values struct {
 	width   int
 	indexed bool
 	indices hybrid
+	longest int // of a dictionary's strings
 }
 
 func (v *values) skip(n int) error {
@@ -50,6 +51,19 @@ func (v *values) read(dst []byte, scratch *blocks) error {
 		dst, n = dst[len(indices)*v.width:], n-len(indices)
 	}
 	return nil
+}
+
+// next returns the next n values, followed by slack.
+func (v *values) next(n int, s *scratch) ([]byte, error) {
+	if v.indexed {
+		dst := s.dense.reset(n * v.width)
+		return dst, v.read(dst, s.blocks)
+	}
+	table := v.table
+	if err := v.skip(n); err != nil {
+		return nil, err
+	}
+	return table[:n*v.width], nil
 }
 
 var booleans = []byte{0, 1}
@@ -94,16 +108,16 @@ func (c *cursor) decodeStored(encoding format.Encoding, src []byte, limit int, i
 		return findStrings(into, src, limit), src, nil
 	case encoding == format.DeltaBinaryPacked && physical == format.Int32:
 		ints, _, err := decodeDeltas[int32](into, src, limit)
-		return into.whole[:4*len(ints)], nil, err
+		return pool.Bytes(ints), nil, err
 	case encoding == format.DeltaBinaryPacked && physical == format.Int64:
 		ints, _, err := decodeDeltas[int64](into, src, limit)
-		return into.whole[:8*len(ints)], nil, err
+		return pool.Bytes(ints), nil, err
 	case encoding == format.DeltaLengthByteArray && stored == 0:
-		_, text, err = c.decodeDeltaLengths(src, limit)
-		return c.decoded.bytes(), text, err
+		extents, text, err := c.decodeDeltaLengths(src, limit)
+		return pool.Bytes(extents), text, err
 	case encoding == format.DeltaByteArray && stored == 0:
-		_, text, err = c.decodeDeltaStrings(src, limit)
-		return c.decoded.bytes(), text, err
+		extents, text, err := c.decodeDeltaStrings(src, limit)
+		return pool.Bytes(extents), text, err
 	case encoding == format.DeltaByteArray && physical == format.FixedLenByteArray:
 		extents, text, err := c.decodeDeltaStrings(src, limit)
 		if err == nil && len(text) != len(extents)*stored {

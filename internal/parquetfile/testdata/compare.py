@@ -25,6 +25,7 @@ def same(got: pa.ChunkedArray, want: pa.ChunkedArray) -> bool:
 
 
 def problems(parquet: str, stream: str) -> list[str]:
+    parquet = parquet.replace("duckdb-V2", "duckdb-V1")  # the same rows, without the deltas that pyarrow cannot read
     try:
         want, got = pq.ParquetFile(parquet).read(), pa.ipc.open_stream(stream).read_all()
     except (OSError, pa.ArrowException) as error:

@@ -99,7 +99,6 @@ rare = table(
         "narrow256": (pa.decimal256(9, 2), some(cents(9))),
         "ordered": (pa.dictionary(pa.int8(), pa.string(), ordered=True), lambda: rng.choice("cab")),
         "numbers": (pa.dictionary(pa.int32(), pa.int64()), some(small)),
-        "tags": (pa.list_(pa.dictionary(pa.int32(), pa.string())), many(word)),
         "required": (pa.struct([pa.field("a", pa.int32(), False)]), some(lambda: {"a": small()})),
     }
 )
@@ -136,10 +135,11 @@ for encoding, names in ENCODINGS.items():
     pq.write_table(chosen, folder / f"pyarrow-{encoding}.parquet", **options)
 pq.write_table(common, folder / "pyarrow-spark.parquet", flavor="spark", store_schema=False, **PAGES)
 pq.write_table(common, folder / "pyarrow-old.parquet", version="1.0", use_compliant_nested_type=False, coerce_timestamps="us", allow_truncated_timestamps=True)
+pq.write_table(table({"tags": (pa.list_(pa.dictionary(pa.int32(), pa.string())), many(word))}).slice(0, 99), folder / "pyarrow-tags.parquet")
 pq.write_table(both.slice(0, 0), folder / "pyarrow-empty.parquet")
 
 for version in ("V1", "V2"):
-    query = "SELECT *, uuid() AS id, INTERVAL 3 DAY AS wait, 'b'::ENUM('a', 'b') AS choice FROM common"
+    query = "SELECT *, md5(string)::UUID AS id, INTERVAL 3 DAY AS wait, 'b'::ENUM('a', 'b') AS choice FROM common"
     duckdb.execute(f"COPY ({query}) TO ? (PARQUET_VERSION {version})", [str(folder / f"duckdb-{version}.parquet")])
 frame = pl.from_arrow(common)
 frame.write_parquet(folder / "polars.parquet")
