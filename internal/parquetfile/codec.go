@@ -21,6 +21,11 @@ var (
 			zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxWindow(1<<31))
 		return d
 	}}
+	// A stream keeps the decoder that it stops in, and allocates the window that a frame asks for.
+	zstdStreams = sync.Pool{New: func() any {
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(16<<20))
+		return d
+	}}
 	gzipReaders   = sync.Pool{New: func() any { return new(gzip.Reader) }}
 	brotliReaders = sync.Pool{New: func() any { return brotli.NewReader(nil) }}
 )
@@ -79,8 +84,8 @@ func readStream(codec format.CompressionCodec, dst, src []byte) (n int, err erro
 		r = brotliReaders.Get().(*brotli.Reader)
 		defer brotliReaders.Put(r)
 	default:
-		r = zstdDecoders.Get().(*zstd.Decoder)
-		defer zstdDecoders.Put(r)
+		r = zstdStreams.Get().(*zstd.Decoder)
+		defer zstdStreams.Put(r)
 	}
 	err = r.Reset(bytes.NewReader(src))
 	for err == nil && n < len(dst) {

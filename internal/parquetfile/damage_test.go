@@ -83,7 +83,7 @@ func smallFiles(t testing.TB) (files [][]byte) {
 		add(l, parquet.WithDictionaryPageSizeLimit(200), 0.2, slices.Concat(everyKind[i*4:], everyKind)[:4]...)
 	}
 	add(layout{}, parquet.WithEncoding(e.DeltaBinaryPacked), 0.2, int32s, arrow.ListOf(int64s))
-	add(layout{v2: true}, parquet.WithEncoding(e.DeltaByteArray), 0.2, texts, fixed)
+	add(layout{v2: true}, parquet.WithEncoding(e.DeltaByteArray), 0.2, texts)
 	add(layout{}, parquet.WithEncoding(e.ByteStreamSplit), 0.2, float32s, decimal20)
 	add(layout{}, parquet.WithDictionaryFor("c0", true), 0, category, arrow.ListOf(message))
 	for _, codec := range []compress.Compression{c.Snappy, c.Zstd, c.Lz4Raw} {

@@ -12,11 +12,11 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/util"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-io/millrace/internal/gather"
 	"github.com/millrace-io/millrace/internal/pool"
 	"github.com/millrace-io/millrace/internal/testenv"
 	"github.com/millrace-io/millrace/source"
@@ -47,8 +47,9 @@ func TestAWholeGroupIsFetchedOnce(t *testing.T) {
 }
 
 func TestTheDictionaryIsFetchedOnlyIfNeeded(t *testing.T) {
-	record := newGenerator(1, 0, 0).record(100_000, float32s)
-	data := write(t, record, layout{index: true}.options(4<<10, parquet.WithDictionaryPageSizeLimit(100<<10))...)
+	record := newGenerator(1, 0, 0).record(100_000, int32s)
+	data := write(t, record, layout{index: true}.options(4<<10, parquet.WithDictionaryPageSizeLimit(100<<10),
+		parquet.WithCompression(compress.Codecs.Snappy))...)
 	for _, remote := range []bool{false, true} {
 		f := open(t, &memFile{data: data, remote: remote})
 		require.Less(t, read(t, f, checked(t), rowsFrom(90_000, 90_010)).Fetched, int64(20<<10))
@@ -181,8 +182,8 @@ func TestGroupsEstimateSizes(t *testing.T) {
 			f := open(t, file)
 			groups, err := f.Groups(t.Context(), allColumns(f))
 			require.NoError(t, err)
-			require.InEpsilon(t, util.TotalRecordSize(read(t, f, checked(t), rowsFrom(0, record.NumRows())).Records[0]),
-				groups[0].Bytes, 0.3)
+			require.InEpsilon(t, gather.RecordSize(read(t, f, checked(t), rowsFrom(0, record.NumRows())).Records[0]),
+				groups[0].Bytes, 0.3, "%v %d", record.Schema(), groups[0].Bytes)
 		}
 	}
 }

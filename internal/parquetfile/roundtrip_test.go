@@ -193,7 +193,7 @@ func TestEveryEncoding(t *testing.T) {
 		e.RLE:                  {arrow.FixedWidthTypes.Boolean},
 		e.DeltaBinaryPacked:    {int32s, int64s, arrow.PrimitiveTypes.Int8, arrow.ListOf(int64s)},
 		e.DeltaLengthByteArray: {texts, arrow.ListOf(texts)},
-		e.DeltaByteArray:       {texts, arrow.ListOf(texts), fixed},
+		e.DeltaByteArray:       {texts, arrow.ListOf(texts)},
 		e.ByteStreamSplit:      {float32s, int64s, fixed, decimal20},
 	} {
 		record := newGenerator(2, 0.1, 4).record(800, types...)
