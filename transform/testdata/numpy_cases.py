@@ -15,7 +15,20 @@ import scipy.sparse
 import xxhash
 
 ROWS = 600
-NUMBERS = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split()
+NUMBERS = [
+    "bool",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "float16",
+    "float32",
+    "float64",
+]
 rng, count = np.random.default_rng(0), itertools.count()
 np.seterr(all="ignore")
 
@@ -152,7 +165,10 @@ def arithmetic() -> None:
         # The values keep away from their mean, where no relative tolerance holds.
         x = (rng.choice([-1, 1], x.shape) * rng.uniform(1, 2, x.shape) * np.arange(19) + 3).astype(t)
         x[5, 5] = np.nan
-        for hidden, layout in [(items, lambda v: matrix(v, rows, items)), (False, lambda v: ragged(list(v), rows))]:
+        for hidden, layout in [
+            (items, lambda v, items=items: matrix(v, rows, items)),
+            (False, lambda v: ragged(list(v), rows)),
+        ]:
             seen = np.where(rows[:, None] | hidden, np.nan, x).astype(np.float64)
             std = np.nanstd(seen, 0)
             want = ((x - np.nanmean(seen, 0)) / np.where(std == 0, 1, std)).astype(t)
