@@ -81,7 +81,7 @@ func (p *Plan) spend(opts Options, schema *arrow.Schema, readers int) (r resourc
 	left = max(left-2*ahead, budget/4, 1)
 	r.ahead, r.windows = int64(ahead*9/8), int64(left)
 	r.readers = min(r.readers, max(int(left)>>20, 1))
-	p.Passes = int(min((window-1)/left+1, source.MostPasses))
+	p.Passes = int(source.Passes(int64(window), r.windows))
 	return r
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -17,13 +16,17 @@ import (
 	"github.com/millrace-io/millrace/stage"
 )
 
-const (
-	// ReadBytes is the size that one read aims for: large enough to make its fixed costs small, and small enough
-	// that the workers can share a window.
-	ReadBytes = 16 << 20
-	// MostPasses limits how often a window is read to fit a budget that is smaller than it.
-	MostPasses = 16
-)
+// ReadBytes is the size that one read aims for: large enough to make its fixed costs small, and small enough that
+// the workers can share a window.
+const ReadBytes = 16 << 20
+
+// Passes returns how often [Read] reads a window of so many bytes to stay within memory. It is at most 16.
+func Passes(window, memory int64) int64 {
+	if window <= memory {
+		return 1
+	}
+	return min(window/max(memory/4*3, 1)+1, 16)
+}
 
 // ReadOptions configure [Read]. None of them changes the rows or their order.
 type ReadOptions struct {
@@ -115,9 +118,9 @@ func (r *reader) dispatch(piece partition.Piece, emit func(readTask) bool) error
 	for _, req := range r.index.Requests(piece.Window.Chunks) {
 		bytes += r.index.Cost(req).Bytes
 	}
-	passes := min(float64(bytes)/float64(r.Memory), MostPasses)
+	passes := Passes(bytes, r.Memory)
 	n := piece.Positions.Len()
-	count := max(int64(math.Ceil(passes*float64(n)/float64(rows))), 1)
+	count := (passes*n + rows - 1) / rows
 	for row, step := piece.Row, (n+count-1)/count; row < piece.Row+n; row += step {
 		if !r.dispatchPass(piece.Slice(partition.Range{Lo: row, Hi: row + step}), passes > 1, emit) {
 			break
@@ -147,7 +150,7 @@ func (r *reader) dispatchPass(piece partition.Piece, thin bool, emit func(readTa
 	file := func(request int) int { return r.index.layout.Groups[requests[request].Group].File }
 	borrow := !piece.Window.InOrder && min(len(requests), file(len(requests)-1)-file(0)+1) <= mostLenders
 	for _, whole := range requests {
-		for _, req := range r.split(whole) {
+		for _, req := range r.split(whole, kept != nil) {
 			if borrow {
 				req.Borrow = w.borrow
 			}
@@ -168,15 +171,20 @@ func (r *reader) dispatchPass(piece partition.Piece, thin bool, emit func(readTa
 	return true
 }
 
-// split cuts a large request into equal ones, as far as that adds little to what is fetched.
-func (r *reader) split(req Request) []Request {
-	cost, rows := r.index.Cost(req), partition.Rows(req.Ranges)
-	size := max(min(ReadBytes, r.Memory/int64(4*r.Workers)), 1<<20)
-	n := min(max(cost.Bytes, cost.Stored)/size+1, rows)
-	if overhead := r.index.layout.Groups[req.Group].Overhead; overhead > 0 {
-		// Memory comes before speed: a read that would take much of the budget is cut at any price short of waste.
-		n = min(n, max(cost.Stored/(16*overhead)+1, min(cost.Bytes/max(r.Memory/4, size)+1, cost.Stored/overhead)))
+// split cuts a large request into equal ones. For speed it does so only where that adds little to what is fetched;
+// to stay within the budget, down to about a page.
+func (r *reader) split(req Request, thin bool) []Request {
+	cost, overhead := r.index.Cost(req), r.index.layout.Groups[req.Group].Overhead
+	bytes, most := max(cost.Bytes, cost.Stored), r.Memory/4
+	if thin { // the rows that are not kept, and the scratch space, share what the passes leave
+		most /= int64(2 * r.Workers)
 	}
+	forSpeed, forMemory := bytes/ReadBytes, bytes/max(most, 256<<10)
+	if overhead > 0 {
+		forSpeed, forMemory = min(forSpeed, cost.Stored/(16*overhead)), min(forMemory, cost.Stored/overhead-1)
+	}
+	rows := partition.Rows(req.Ranges)
+	n := min(max(forSpeed, forMemory)+1, rows)
 	parts := make([]Request, n)
 	for i := range n {
 		positions := partition.Range{Lo: i * rows / n, Hi: (i + 1) * rows / n}
