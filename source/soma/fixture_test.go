@@ -23,14 +23,14 @@ type query struct {
 	Name, Path           string
 	Measurement, Layer   string
 	ObsFilter, VarFilter string
-	Timestamp            int64
+	Once                 string // the last round of changes to see, if not all
 }
 
 var madeQueries = []query{
 	{Name: "duplicates-allowed", Path: "awkward", Measurement: "RNA", Layer: "raw"},
 	{Name: "overwritten", Path: "awkward", Measurement: "RNA", Layer: "scaled"},
-	{Name: "before-appending", Path: "awkward", Measurement: "RNA", Layer: "scaled", Timestamp: 1500},
-	{Name: "before-deleting", Path: "awkward", Measurement: "RNA", Layer: "scaled", Timestamp: 2000},
+	{Name: "before-appending", Path: "awkward", Measurement: "RNA", Layer: "scaled", Once: "written"},
+	{Name: "before-deleting", Path: "awkward", Measurement: "RNA", Layer: "scaled", Once: "appended"},
 	{Name: "short-by-column", Path: "awkward", Measurement: "RNA", Layer: "short"},
 	{Name: "one-row-tiles", Path: "awkward", Measurement: "ATAC", Layer: "peaks"},
 	{Name: "unwritten", Path: "awkward", Measurement: "ATAC", Layer: "unwritten"},
@@ -129,6 +129,16 @@ func answer(t testing.TB, name string) []arrow.RecordBatch {
 	stream, err := os.ReadFile(made(t, name))
 	require.NoError(t, err)
 	return testenv.ReadStream(t, stream)
+}
+
+// timeOnce returns the time just after a round of changes to the awkward experiment.
+func timeOnce(t testing.TB, round string) int64 {
+	t.Helper()
+	text, err := os.ReadFile(made(t, "times.json"))
+	require.NoError(t, err)
+	var times map[string]int64
+	require.NoError(t, json.Unmarshal(text, &times))
+	return times[round]
 }
 
 func open(t testing.TB, location string, opts soma.Options) *soma.Source {

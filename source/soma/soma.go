@@ -162,7 +162,7 @@ func (s *Source) Read(ctx context.Context, req source.Request) (source.Result, e
 	if s.obs != nil {
 		record, fetched, err := s.obs.read(ctx, req)
 		if err != nil {
-			return source.Result{}, fmt.Errorf("obs: %w", err)
+			return source.Result{}, err
 		}
 		defer record.Release()
 		for i, values := range record.Columns() {

@@ -23,7 +23,7 @@ import (
 func matchTileDBSOMA(t *testing.T, location string, q query) {
 	cells, genes := answer(t, q.Name+".cells"), answer(t, q.Name+".genes")
 	experiment := open(t, location, soma.Options{
-		Measurement: q.Measurement, Layer: q.Layer, VarFilter: parse(t, q.VarFilter), Timestamp: q.Timestamp,
+		Measurement: q.Measurement, Layer: q.Layer, VarFilter: parse(t, q.VarFilter), Timestamp: timeOnce(t, q.Once),
 	})
 	var src source.Source = experiment
 	if q.ObsFilter != "" {
@@ -132,6 +132,8 @@ func TestLayoutComesFromTheData(t *testing.T) {
 	latest := open(t, location, soma.Options{VarFilter: parse(t, "variable")}).Layout()
 	timestamp, err := strconv.ParseInt(latest.Settings["timestamp"], 10, 64)
 	require.NoError(t, err)
+	assert.Greater(t, timestamp, timeOnce(t, "appended"))
+	assert.Less(t, timestamp, timeOnce(t, "deleted"))
 	assert.Equal(t, map[string]string{
 		"measurement": "RNA", "layer": "raw", "timestamp": fmt.Sprint(timestamp), "var-filter": parse(t, "variable").String(),
 	}, latest.Settings)
@@ -140,7 +142,7 @@ func TestLayoutComesFromTheData(t *testing.T) {
 		assert.Equal(t, latest, again.Layout())
 	}
 
-	earlier := open(t, location, soma.Options{Layer: "scaled", Timestamp: 1000}).Layout()
+	earlier := open(t, location, soma.Options{Layer: "scaled", Timestamp: timeOnce(t, "written")}).Layout()
 	assert.Equal(t, latest.Files[0], earlier.Files[0], "splits hash the first file's digest")
 	assert.NotEqual(t, latest.Files[1], earlier.Files[1])
 }
@@ -168,20 +170,20 @@ func TestErrorsSayWhatIsThere(t *testing.T) {
 		path string
 		opts soma.Options
 	}{
-		`no layer "nope"; there are: dense, raw, scaled, short`:     {opts: soma.Options{Layer: "nope"}},
-		`no measurement "rna"; there are: ATAC, RNA`:                {opts: soma.Options{Measurement: "rna"}},
-		`choose a layer with --layer; there are: peaks, unwritten`:  {opts: soma.Options{Measurement: "ATAC"}},
-		`no column "nope"; there are: soma_joinid, name, kind,`:     {opts: soma.Options{Columns: []string{"nope"}}},
-		`column "kind" is named twice`:                              {opts: soma.Options{Columns: []string{"kind", "kind"}}},
-		`it is dense; choose a sparse layer`:                        {opts: soma.Options{Layer: "dense"}},
-		`timestamp 999 is too early; the data was written from 100`: {opts: soma.Options{Timestamp: 999}},
-		`none of the 356 genes passes`:                              {opts: soma.Options{VarFilter: parse(t, "symbol = ''")}},
-		`symbol, variable`:                                          {opts: soma.Options{VarFilter: parse(t, "nope = 1")}},
-		`this collection holds: ATAC, RNA`:                          {path: "ms"},
-		`a single TileDB array`:                                     {path: "obs"},
-		`this folder holds: awkward, `:                              {path: ".."},
-		`no SOMA experiment`:                                        {path: "missing"},
-		`soma_joinid 1 is on two rows`:                              {path: "../repeated-id"},
+		`no layer "nope"; there are: dense, raw, scaled, short`:    {opts: soma.Options{Layer: "nope"}},
+		`no measurement "rna"; there are: ATAC, RNA`:               {opts: soma.Options{Measurement: "rna"}},
+		`choose a layer with --layer; there are: peaks, unwritten`: {opts: soma.Options{Measurement: "ATAC"}},
+		`no column "nope"; there are: soma_joinid, name, kind,`:    {opts: soma.Options{Columns: []string{"nope"}}},
+		`column "kind" is named twice`:                             {opts: soma.Options{Columns: []string{"kind", "kind"}}},
+		`it is dense; choose a sparse layer`:                       {opts: soma.Options{Layer: "dense"}},
+		`timestamp 999 is too early; the data was written from`:    {opts: soma.Options{Timestamp: 999}},
+		`none of the 356 genes passes`:                             {opts: soma.Options{VarFilter: parse(t, "symbol = ''")}},
+		`symbol, variable`:                                         {opts: soma.Options{VarFilter: parse(t, "nope = 1")}},
+		`this collection holds: ATAC, RNA`:                         {path: "ms"},
+		`a single TileDB array`:                                    {path: "obs"},
+		`this folder holds: awkward, `:                             {path: ".."},
+		`no SOMA experiment`:                                       {path: "missing"},
+		`soma_joinid 1 is on two rows`:                             {path: "../repeated-id"},
 	} {
 		_, err := soma.Open(t.Context(), filepath.Join(location, c.path), c.opts)
 		assert.ErrorContains(t, err, want)

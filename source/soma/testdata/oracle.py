@@ -5,6 +5,7 @@ python oracle.py DIR CASES_JSON    # DIR may already hold other experiments
 
 import json
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -69,15 +70,22 @@ def layer(x: soma.Collection, name: str, parts: list[pa.Table], cells: int = CEL
         array.write(part)
 
 
-def awkward(uri: str) -> None:
-    """Gaps in both ids, writes out of order, small tiles, and changes at the times 1000, 2000 and 3000."""
+def now() -> int:
+    """A time that is after all earlier changes and before all later ones."""
+    time.sleep(0.002)
+    milliseconds = time.time_ns() // 1_000_000
+    time.sleep(0.002)
+    return milliseconds
+
+
+def awkward(uri: str) -> dict[str, int]:
+    """Gaps in both ids, writes out of order and small tiles. Returns the time after each round of changes."""
     ids = rng.permutation(np.flatnonzero((rng.random(CELLS) < 0.8) | (np.arange(CELLS) < 20)))
     early, late = ids[ids < 7000], ids[ids >= 7000]
     tiles = {"soma_dim_0": {"tile": 512}, "soma_dim_1": {"tile": 64}}
-    with soma.Experiment.create(uri, tiledb_timestamp=1000) as e:
+    with soma.Experiment.create(uri) as e:
         table = obs_table(early, ["T", "B"])
-        obs = e.add_new_dataframe("obs", schema=table.schema, domain=[(0, CELLS)], platform_config=config(capacity=900))
-        obs.write(table)
+        e.add_new_dataframe("obs", schema=table.schema, domain=[(0, CELLS)], platform_config=config(capacity=900))
         e.add_new_collection("ms")
         x = measurement(e, "RNA")
         whole = entries(CELLS, 90_000, np.float32)
@@ -90,11 +98,16 @@ def awkward(uri: str) -> None:
         x = measurement(e, "ATAC")
         layer(x, "peaks", [entries(CELLS, 9000, np.uint8)], capacity=100, dims={"soma_dim_0": {"tile": 1}})
         layer(x, "unwritten", [entries(CELLS, 0, np.float32)])
-    with soma.Experiment.open(uri, "w", tiledb_timestamp=2000) as e:
+    with soma.Experiment.open(uri, "w", tiledb_timestamp=now()) as e:
+        e.obs.write(table)
+    times = {"written": now()}
+    with soma.Experiment.open(uri, "w") as e:
         e.obs.write(obs_table(late, ["NK", "T"]))
         e.ms["RNA"].X["scaled"].write(entries(CELLS, 50_000, np.float64))  # overwrites some
-    with soma.DataFrame.open(f"{uri}/obs", "d", tiledb_timestamp=3000) as obs:
+    times["appended"] = now()
+    with soma.DataFrame.open(f"{uri}/obs", "d") as obs:
         obs.delete_cells((slice(100, 199),))
+    return times | {"deleted": now()}
 
 
 def small(uri: str, ids: list[int], index: list[str], **create: Any) -> None:
@@ -107,8 +120,8 @@ def small(uri: str, ids: list[int], index: list[str], **create: Any) -> None:
         layer(measurement(e, "protein"), "counts", [entries(CELLS, 9000, np.int64)])
 
 
-def expect(root: Path, case: dict[str, Any]) -> None:
-    with soma.Experiment.open(str(root / case["Path"]), tiledb_timestamp=case["Timestamp"] or None) as e:
+def expect(root: Path, case: dict[str, Any], timestamp: int | None) -> None:
+    with soma.Experiment.open(str(root / case["Path"]), tiledb_timestamp=timestamp) as e:
         queries = [soma.AxisQuery(value_filter=case[key] or None) for key in ("ObsFilter", "VarFilter")]
         query = e.axis_query(case["Measurement"], obs_query=queries[0], var_query=queries[1])
         obs, var = (t.concat().sort_by("soma_joinid") for t in (query.obs(), query.var()))
@@ -128,9 +141,10 @@ def expect(root: Path, case: dict[str, Any]) -> None:
 
 if __name__ == "__main__":
     root = Path(sys.argv[1])
-    awkward(str(root / "awkward"))
+    times = awkward(str(root / "awkward"))
+    (root / "times.json").write_text(json.dumps(times))
     small(str(root / "by-donor"), list(range(0, 5000, 2)), ["donor", "soma_joinid"])
     small(str(root / "id-as-attribute"), list(range(0, 5000, 2)), ["donor"], allows_duplicates=True)
     small(str(root / "repeated-id"), [0, 1, 1, 2], ["soma_joinid"], allows_duplicates=True)
     for case in json.loads(sys.argv[2]):
-        expect(root, case)
+        expect(root, case, times.get(case["Once"]))
