@@ -17,7 +17,6 @@ import (
 
 	"github.com/millrace-io/millrace/filter"
 	"github.com/millrace-io/millrace/internal/testenv"
-	"github.com/millrace-io/millrace/partition"
 )
 
 var (
@@ -84,7 +83,7 @@ func TestEval(t *testing.T) {
 				assert.Equal(t, rest, eval(t, p, record.NewSlice(int64(first), record.NumRows())), "%s: %s, from row %d", c.t, text, first)
 			}
 			for row := range int(record.NumRows()) {
-				zone := filter.Constant(record.Column(0), row, partition.Range{Hi: 5})
+				zone := filter.Constant(record.Column(0), row, filter.Range{Hi: 5})
 				may, must, err := p.Prune(5, func(path []string) ([]filter.Zone, error) { return []filter.Zone{zone}[:2-len(path)], nil })
 				require.NoError(t, err)
 				selected := slices.Contains(want, row)
@@ -170,7 +169,8 @@ func TestTermAndMask(t *testing.T) {
 	assert.True(t, math.IsNaN(p.Term().Terms[2].Terms[0].Values[0].(float64)))
 	mask, err := p.Eval(record)
 	require.NoError(t, err)
-	assert.Equal(t, []partition.Range{{Lo: 61, Hi: 70}, {Lo: 128, Hi: 200}}, slices.Collect(mask.Runs()))
+	rows := slices.Collect(mask.Rows())
+	assert.Equal(t, []int{61, 69, 128, 199}, []int{rows[0], rows[8], rows[9], rows[80]})
 	assert.Equal(t, 81, mask.Count())
 	assert.True(t, mask.Has(69) && !mask.Has(70))
 }

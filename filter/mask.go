@@ -6,8 +6,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
-
-	"github.com/millrace-io/millrace/partition"
 )
 
 // A Mask has a bit for each row of a record, set if the row is selected. Row i is bit i%64 of word i/64.
@@ -34,25 +32,6 @@ func (m Mask) Rows() iter.Seq[int] {
 					return
 				}
 			}
-		}
-	}
-}
-
-// Runs yields the runs of selected rows in order.
-func (m Mask) Runs() iter.Seq[partition.Range] {
-	return func(yield func(partition.Range) bool) {
-		var run partition.Range
-		for row := range m.Rows() {
-			if int64(row) != run.Hi {
-				if run.Len() > 0 && !yield(run) {
-					return
-				}
-				run.Lo = int64(row)
-			}
-			run.Hi = int64(row) + 1
-		}
-		if run.Len() > 0 {
-			yield(run)
 		}
 	}
 }

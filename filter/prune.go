@@ -9,13 +9,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/millrace-io/millrace/internal/cell"
-	"github.com/millrace-io/millrace/partition"
 )
 
 // Prune judges a group of rows by its statistics alone. The predicate is true for no row outside may, and for every
 // row in must. It calls zones at most once for each column path.
-func (p *Predicate) Prune(rows int64, zones func(path []string) ([]Zone, error)) (may, must []partition.Range, err error) {
-	pr := pruner{all: partition.Append(nil, partition.Range{Hi: rows}), fetch: zones, zones: map[string][]Zone{}}
+func (p *Predicate) Prune(rows int64, zones func(path []string) ([]Zone, error)) (may, must []Range, err error) {
+	pr := pruner{all: extend(nil, Range{Hi: rows}), fetch: zones, zones: map[string][]Zone{}}
 	may, must = pr.prune(p.plan)
 	if pr.err != nil {
 		return nil, nil, pr.err
@@ -24,13 +23,13 @@ func (p *Predicate) Prune(rows int64, zones func(path []string) ([]Zone, error))
 }
 
 type pruner struct {
-	all   []partition.Range
+	all   []Range
 	fetch func(path []string) ([]Zone, error)
 	zones map[string][]Zone
 	err   error
 }
 
-func (pr *pruner) prune(p *plan) (may, must []partition.Range) {
+func (pr *pruner) prune(p *plan) (may, must []Range) {
 	switch p.Op {
 	case OpAnd:
 		may, must = pr.all, pr.all
@@ -50,13 +49,13 @@ func (pr *pruner) prune(p *plan) (may, must []partition.Range) {
 	case OpLess, OpEqual:
 		return pr.all, nil
 	}
-	var none []partition.Range
+	var none []Range
 	for _, zone := range pr.zonesOf(p) {
 		some, all := p.judge(zone)
 		if !some {
-			none = partition.Append(none, zone.Rows)
+			none = extend(none, zone.Rows)
 		} else if all {
-			must = partition.Append(must, zone.Rows)
+			must = extend(must, zone.Rows)
 		}
 	}
 	return subtract(pr.all, none), intersect(pr.all, must)
@@ -118,7 +117,7 @@ func shifts(from, to arrow.DataType) bool {
 
 // judge reports whether a leaf may be true for some rows of a zone, and whether it must be for all.
 func (p *plan) judge(z Zone) (some, all bool) {
-	allNull := z.Nulls == z.Rows.Len()
+	allNull := z.Nulls == z.Rows.Hi-z.Rows.Lo
 	canPass, canFail := z.Nulls != 0, !allNull
 	if p.Op != OpIsNull {
 		if allNull {
@@ -159,23 +158,6 @@ func (p *plan) judgeValues(low, high any) (canPass, canFail bool) {
 	return true, true
 }
 
-func (pr *pruner) union(a, b []partition.Range) []partition.Range {
+func (pr *pruner) union(a, b []Range) []Range {
 	return subtract(pr.all, subtract(subtract(pr.all, a), b))
-}
-
-func intersect(a, b []partition.Range) []partition.Range { return subtract(a, subtract(a, b)) }
-
-// subtract returns the rows of a that are not in b. Both are ascending and disjoint.
-func subtract(a, b []partition.Range) []partition.Range {
-	var rest []partition.Range
-	for _, r := range a {
-		for ; len(b) > 0 && b[0].Lo < r.Hi; b = b[1:] {
-			rest = partition.Append(rest, partition.Range{Lo: r.Lo, Hi: b[0].Lo})
-			if r.Lo = max(r.Lo, b[0].Hi); r.Lo > r.Hi {
-				break
-			}
-		}
-		rest = partition.Append(rest, r)
-	}
-	return rest
 }

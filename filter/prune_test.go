@@ -13,7 +13,6 @@ import (
 
 	"github.com/millrace-io/millrace/filter"
 	"github.com/millrace-io/millrace/internal/testenv"
-	"github.com/millrace-io/millrace/partition"
 )
 
 func TestPrune(t *testing.T) {
@@ -65,15 +64,15 @@ func TestPrune(t *testing.T) {
 			asked[path[0]]++
 			assert.Equal(t, 1, asked[path[0]])
 			for i := range zones[path[0]] {
-				zones[path[0]][i].Rows = partition.Range{Lo: int64(i), Hi: int64(i + 1)}
+				zones[path[0]][i].Rows = filter.Range{Lo: int64(i), Hi: int64(i + 1)}
 			}
 			return zones[path[0]], nil
 		})
 		require.NoError(t, err)
 		got := []byte(strings.Repeat("-", 8))
-		for i, ranges := range [][]partition.Range{may, must} {
+		for i, ranges := range [][]filter.Range{may, must} {
 			for _, r := range ranges {
-				copy(got[r.Lo:], strings.Repeat("?+"[i:i+1], int(r.Len())))
+				copy(got[r.Lo:], strings.Repeat("?+"[i:i+1], int(r.Hi-r.Lo)))
 			}
 		}
 		assert.Equal(t, want, string(got), text)

@@ -6,7 +6,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/millrace-io/millrace/internal/cell"
-	"github.com/millrace-io/millrace/partition"
 )
 
 // UnknownNulls is the [Zone.Nulls] of rows whose nulls were not counted.
@@ -15,7 +14,7 @@ const UnknownNulls = -1
 // A Zone says what one column may hold in a run of rows. It may allow values that are not there, never the reverse.
 type Zone struct {
 	// Rows count from the first row of their group.
-	Rows partition.Range
+	Rows Range
 	// Min and Max bound the values that are neither null nor NaN, and need not be among them. Either is nil if it is
 	// unknown; a NaN counts as unknown too. They are given as Arrow stores them:
 	//
@@ -38,11 +37,11 @@ type Zone struct {
 }
 
 // Constant returns the zone of rows that all hold element i of values.
-func Constant(values arrow.Array, i int, rows partition.Range) Zone {
+func Constant(values arrow.Array, i int, rows Range) Zone {
 	c := cell.Find(values.Data(), nil)
 	zone := Zone{Rows: rows, Type: c.Type, NoNaN: true}
 	if i = c.At(i); i < 0 {
-		zone.Nulls = rows.Len()
+		zone.Nulls = rows.Hi - rows.Lo
 		return zone
 	}
 	switch d := domainOf(c.Type); d.kind {

@@ -134,14 +134,13 @@ func (s *Selected) Zones(ctx context.Context, req ZoneRequest) (ZoneResult, erro
 	before := func(row int64) int64 { return int64(s.rows[req.Group].CardinalityInRange(0, uint64(row))) }
 	var zones []filter.Zone
 	for _, zone := range result.Zones {
-		stored := zone.Rows.Len()
-		zone.Rows = partition.Range{Lo: before(zone.Rows.Lo), Hi: before(zone.Rows.Hi)}
-		if zone.Nulls == stored {
-			zone.Nulls = zone.Rows.Len()
-		} else if zone.Nulls != 0 && zone.Rows.Len() < stored {
+		stored, kept := partition.Range(zone.Rows), partition.Range{Lo: before(zone.Rows.Lo), Hi: before(zone.Rows.Hi)}
+		if zone.Rows = kept; zone.Nulls == stored.Len() {
+			zone.Nulls = kept.Len()
+		} else if zone.Nulls != 0 && kept.Len() < stored.Len() {
 			zone.Nulls = filter.UnknownNulls
 		}
-		if zone.Rows.Len() > 0 {
+		if kept.Len() > 0 {
 			zones = append(zones, zone)
 		}
 	}

@@ -162,7 +162,7 @@ func (s *scan) plan(ctx context.Context, g *groupScan, columns Group) error {
 }
 
 func (s *scan) prune(ctx context.Context, group int, rows int64, fine bool) (may, must []partition.Range, err error) {
-	return s.predicate.Prune(rows, func(path []string) ([]filter.Zone, error) {
+	possible, certain, err := s.predicate.Prune(rows, func(path []string) ([]filter.Zone, error) {
 		zoner, ok := s.src.(Zoner)
 		if !ok {
 			return nil, nil
@@ -175,6 +175,13 @@ func (s *scan) prune(ctx context.Context, group int, rows int64, fine bool) (may
 		s.fetched.Add(result.Fetched)
 		return result.Zones, err
 	})
+	for _, r := range possible {
+		may = append(may, r)
+	}
+	for _, r := range certain {
+		must = append(must, r)
+	}
+	return may, must, err
 }
 
 func (s *scan) do(ctx context.Context, mem memory.Allocator, task scanTask) error {

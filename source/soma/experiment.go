@@ -176,8 +176,8 @@ func selectGenes(ctx context.Context, array *tiledb.Array, keep filter.Expr) (ar
 	}
 	var rows []gather.Row
 	var ids []int64
-	for run := range mask.Runs() {
-		rows, ids = append(rows, all.rows[run.Lo:run.Hi]...), append(ids, all.ids[run.Lo:run.Hi]...)
+	for i := range mask.Rows() {
+		rows, ids = append(rows, all.rows[i]), append(ids, all.ids[i])
 	}
 	if len(rows) == 0 {
 		return nil, nil, fmt.Errorf("none of the %d genes passes the filter %s", len(all.rows), keep)
