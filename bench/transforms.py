@@ -157,6 +157,9 @@ def labels(rng: np.random.Generator) -> Iterator[Case]:
     )
     holes = classes.take(pa.array(codes, mask=rng.random(ROWS) < 0.1))
     yield "fill_null strings", "fill_null(x, '?')", {"x": holes}, {"pyarrow": lambda: holes.fill_null("?")}
+    donors = pa.array([f"donor {i}" for i in rng.integers(0, 500, ROWS)])
+    joined: Peers = {"pyarrow": lambda: pc.binary_join_element_wise(text, donors, "/")}
+    yield "concat", "concat(x, y)", {"x": text, "y": donors}, joined
     ids = rng.integers(0, 10**9, ROWS)
     emails = np.array([f"user{i}@example.com" for i in ids], object)
     column = pa.array(emails)

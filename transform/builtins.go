@@ -68,6 +68,9 @@ var builtins = []builtin{
 	{"stack(column..., into=features, type=TYPE)", "join columns into a matrix", func(a *arguments) Transform {
 		return Stack(StackOptions{Into: a.text("into"), Type: a.dataType("type")}, a.list("column")...)
 	}},
+	{"concat(column..., into=key, separator=/)", "add a string that joins the values of columns", func(a *arguments) Transform {
+		return Concat(ConcatOptions{Into: a.text("into"), Separator: a.text("separator")}, a.list("column")...)
+	}},
 	{"spin(call=0s, row=0s)", "burn CPU on each batch and each row", func(a *arguments) Transform {
 		return Spin(a.duration("call"), a.duration("row"))
 	}},

@@ -49,6 +49,8 @@ func TestMistakesAreRefusedBeforeAnyDataIsRead(t *testing.T) {
 		"densify(i, v)":                       "give the width",
 		"densify(short, v, 3)":                "lists of integers",
 		"stack(n, i)":                         "pad it first",
+		"concat(s, i)":                        "strings, numbers or booleans",
+		"concat(s, n, into=x)":                `already a column "x"`,
 		"stack(n, into=s)":                    `already a column "s"`,
 	} {
 		var scans [][]string
@@ -84,7 +86,7 @@ func TestEveryType(t *testing.T) {
 	for _, field := range in.Schema().Fields() {
 		for _, form := range []string{
 			"cast(%s, string)", "cast(%s, float64)", "fill_null(%s, 1)", "log1p(%s)", "standardize(%s)", "normalize_l2(%s)",
-			"encode_labels(%s)", "hash(%s)", "hash(%s, salt=x)", "mask(%s)", "pad(%s, 2)", "stack(%s)",
+			"encode_labels(%s)", "hash(%s)", "hash(%s, salt=x)", "mask(%s)", "pad(%s, 2)", "stack(%s)", "concat(%s)",
 		} {
 			t.Run(fmt.Sprintf(form, field.Name), func(t *testing.T) {
 				bound, err := bind(t, in, parseAll(t, fmt.Sprintf(form, field.Name))...)

@@ -217,6 +217,10 @@ def labels() -> None:
     for keep, column in itertools.product((0, 1, 5), (text, text.dictionary_encode())):
         want = np.array(["****" + (w[len(w) - keep :] if len(w) > keep else "") for w in words])
         case(f"mask(x, keep={keep})", {"x": column}, {"x": pa.array(want, mask=rows)})
+    given = {"a": text.dictionary_encode(), "b": pa.array(numbers, mask=holes()), "c": pa.array(words[::-1])}
+    for options, separator in [("", "/"), (", separator=' é '", " é ")]:
+        joined = pc.binary_join_element_wise(*(column.cast(pa.string()) for column in given.values()), separator)
+        case(f"concat(a, b, c{options})", given, given | {"key": joined})
     for x in (numbers, numbers > 0):
         case("mask(x)", {"x": pa.array(x, mask=rows)}, {"x": pa.array(np.zeros_like(x), mask=rows)})
 

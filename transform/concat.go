@@ -1,0 +1,78 @@
+package transform
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/millrace-io/millrace/transform/internal/vector"
+)
+
+// ConcatOptions configure [Concat].
+type ConcatOptions struct {
+	// Into names the result. The default is "key".
+	Into string
+	// Separator goes between the values. The default is "/".
+	Separator string
+}
+
+// Concat adds a column of strings that joins the values of others, each written as by [Cast]. It is null if any of
+// them is. Encode or hash it to number their combinations, such as a study's batches.
+func Concat(options ConcatOptions, columns ...string) Transform {
+	into, separator := cmp.Or(options.Into, "key"), cmp.Or(options.Separator, "/")
+	return recipe{called("concat", columns...), func(_ context.Context, in Input) (edit, error) {
+		reads, fields, err := findAll(in.Schema, columns)
+		if err != nil {
+			return edit{}, err
+		}
+		for _, field := range fields {
+			if !vector.CanCast(field.Type, arrow.BinaryTypes.String) {
+				return edit{}, fmt.Errorf("column %q: %w", field.Name, wrongType(field.Type, "strings, numbers or booleans; cast it first"))
+			}
+		}
+		if err := vacant(in.Schema, into, "into"); err != nil {
+			return edit{}, err
+		}
+		made := []arrow.Field{{Name: into, Type: arrow.BinaryTypes.String, Nullable: true}}
+		return editOf(in.Schema).making(made, reads, func(s *vector.Scope, _ Call, in []arrow.ArrayData) ([]arrow.ArrayData, error) {
+			joined, err := concat(s, in, separator)
+			return []arrow.ArrayData{joined}, err
+		}), nil
+	}}.with("into", options.Into).with("separator", options.Separator)
+}
+
+func concat(s *vector.Scope, in []arrow.ArrayData, separator string) (arrow.ArrayData, error) {
+	rows := in[0].Len()
+	texts, validity, size := make([]vector.Texts, len(in)), s.Bitmap(rows, true), rows*len(separator)*(len(in)-1)
+	for i, data := range in {
+		data, err := s.Decode(data)
+		if err == nil && !vector.IsString(data.DataType()) {
+			data, err = s.Cast(data, arrow.BinaryTypes.String, false)
+		}
+		if err != nil {
+			return nil, err
+		}
+		for row := range vector.Nulls(data) {
+			bitutil.ClearBit(validity.Bytes(), row)
+		}
+		texts[i] = s.Texts(data)
+		size += texts[i].Size()
+	}
+	nulls := s.Data(arrow.FixedWidthTypes.Boolean, rows, []*memory.Buffer{validity, validity})
+	return s.Strings(nulls, size, func(to []byte, row int) []byte {
+		to = append(to, texts[0].Bytes(row)...)
+		for i := 1; i < len(texts); i++ {
+			if len(separator) == 1 { // the usual case, without a call to copy it
+				to = append(to, separator[0])
+			} else {
+				to = append(to, separator...)
+			}
+			to = append(to, texts[i].Bytes(row)...)
+		}
+		return to
+	})
+}
