@@ -152,7 +152,16 @@ func storedRows(src Source, group int) *roaring.Bitmap {
 	if s, ok := src.(interface{ storedRows(int) *roaring.Bitmap }); ok { // a Selected, or a source that embeds one
 		return s.storedRows(group)
 	}
-	return nil
+	sparse, ok := src.(Sparse)
+	g := src.Layout().Groups[group]
+	if !ok || g.Rows == 0 || sparse.FileRow(group, g.Rows-1) == g.First+g.Rows-1 {
+		return nil
+	}
+	stored := roaring.New()
+	for row := range g.Rows {
+		stored.Add(uint32(sparse.FileRow(group, row) - g.First))
+	}
+	return stored
 }
 
 func (s *Selected) storedRows(group int) *roaring.Bitmap {

@@ -70,7 +70,11 @@ func openExperiment(ctx context.Context, location string, opts Options) (*experi
 }
 
 func (e *experiment) open(ctx context.Context, lib *tiledb.Library, uri string, opts Options) (err error) {
-	if e.context, err = lib.NewContext(settings(opts.Config)); err != nil {
+	config, err := settings(e.location, opts)
+	if err != nil {
+		return err
+	}
+	if e.context, err = lib.NewContext(config); err != nil {
 		return err
 	}
 	found, err := locate(e.context, uri, opts)

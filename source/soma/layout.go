@@ -153,7 +153,7 @@ func (e *experiment) layout(obs *blocks, hasX bool) source.Layout {
 	}
 	for i := range e.bands {
 		b := &e.bands[i]
-		group := source.Group{First: b.first, Rows: b.rows}
+		group := source.Group{First: b.ids.span().Lo, Rows: b.rows}
 		if obs != nil {
 			group.Bytes, group.Stored = obs.size(b.rows)
 			group.Overhead = group.Stored

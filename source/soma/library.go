@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 
 	"github.com/millrace-io/millrace/source/soma/internal/tiledb"
 )
@@ -40,8 +41,8 @@ func loadLibrary(path string) (*tiledb.Library, error) {
 	return lib, nil
 }
 
-// settings returns TileDB's configuration: ours, then the usual AWS variables, then the user's.
-func settings(user map[string]string) map[string]string {
+// settings returns TileDB's configuration: ours, then where S3 is, then the user's.
+func settings(location string, opts Options) (map[string]string, error) {
 	config := map[string]string{
 		"sm.enable_signal_handlers": "false", // Ctrl-C is the program's
 		"sm.mem.malloc_trim":        "false", // or each query faults its tiles' memory in again
@@ -50,17 +51,20 @@ func settings(user map[string]string) map[string]string {
 		// What tiledbsoma allows for tile indexes, which are large in the Census.
 		"sm.mem.reader.sparse_global_order.ratio_array_data": "0.3",
 	}
-	if region := cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")); region != "" {
+	if region := cmp.Or(opts.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")); region != "" {
 		config["vfs.s3.region"] = region
 	}
-	endpoint, err := url.Parse(cmp.Or(os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL")))
-	if err == nil && endpoint.Host != "" {
+	if text := cmp.Or(opts.Endpoint, os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL")); text != "" && isRemote(location) {
+		endpoint, err := url.Parse(text)
+		if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
+			return nil, errors.New("the S3 endpoint must be a URL that starts with http:// or https://")
+		}
 		config["vfs.s3.scheme"] = endpoint.Scheme
-		config["vfs.s3.endpoint_override"] = endpoint.Host + endpoint.Path
+		config["vfs.s3.endpoint_override"] = endpoint.Host + strings.TrimRight(endpoint.Path, "/")
 		config["vfs.s3.use_virtual_addressing"] = "false"
 	}
-	maps.Copy(config, user)
-	return config
+	maps.Copy(config, opts.Config)
+	return config, nil
 }
 
 // tileBudget returns the settings under which a query holds only a few tiles of coordinates at a time; left alone, it

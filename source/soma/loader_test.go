@@ -59,6 +59,23 @@ func TestResumeAfterTheExperimentChanged(t *testing.T) {
 	sourcetest.SameRows(t, answer(t, "before-deleting.cells"), rows)
 }
 
+func TestSplitsKeepTheirCellsWhenOthersComeAndGo(t *testing.T) {
+	val := func(round string, filter string) (ids []int64) {
+		src := open(t, made(t, "awkward"), soma.Options{Layer: "scaled", Columns: []string{"soma_joinid"}, Timestamp: timeOnce(t, round)})
+		selected, err := source.Select(t.Context(), src, source.Selection{
+			Filter: parse(t, filter), Split: source.Split{Fractions: map[string]float64{"train": 0.8, "val": 0.2}}, Subset: "val",
+		})
+		require.NoError(t, err)
+		for _, record := range sourcetest.ReadAll(t, selected) {
+			ids = append(ids, record.Column(0).(*array.Int64).Int64Values()...)
+		}
+		return ids
+	}
+	kept := val("written", "soma_joinid not between 100 and 199")
+	assert.InDelta(t, 0.2*0.8*6900, len(kept), 50)
+	assert.Equal(t, kept, val("deleted", "soma_joinid < 7000"))
+}
+
 func TestDensify(t *testing.T) {
 	src := open(t, corpus(t, "pbmc-small"), soma.Options{Columns: []string{"obs_id"}})
 	batches, _ := take(t, src, millrace.Options{Transforms: []transform.Transform{transform.Densify(transform.DensifyOptions{})}}, -1)

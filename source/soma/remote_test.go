@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -41,6 +43,14 @@ func TestS3(t *testing.T) {
 
 	_, err := soma.Open(t.Context(), "s3://"+s3test.Bucket+"/atlas", soma.Options{})
 	assert.ErrorContains(t, err, "this folder holds: cells")
+
+	// The option wins over the variable, which names a loopback server that has nothing.
+	empty := httptest.NewServer(http.NotFoundHandler())
+	defer empty.Close()
+	t.Run("Endpoint", func(t *testing.T) {
+		s3test.Isolate(t, empty.URL)
+		assert.Equal(t, here.Files, open(t, location, soma.Options{Endpoint: weed.URL + "/"}).Layout().Files)
+	})
 
 	// The library's S3 client is what takes SIGPIPE.
 	t.Run("Signals", func(t *testing.T) { testSignals(t, location) })

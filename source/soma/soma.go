@@ -44,11 +44,15 @@ type Options struct {
 	Timestamp int64
 	// Library is the path of libtiledb. It defaults to $MILLRACE_TILEDB, or else to the one in $CONDA_PREFIX.
 	Library string
+	// Endpoint is the URL of an S3-compatible service. The default is AWS_ENDPOINT_URL, or else AWS itself.
+	Endpoint string
+	// Region is the bucket's. The default is AWS_REGION.
+	Region string
 	// Config holds TileDB configuration parameters, such as "vfs.s3.no_sign_request".
 	Config map[string]string
 }
 
-// A Source is an open experiment. It is a [source.Source] and a [source.Projector].
+// A Source is an open experiment. It is a [source.Source], a [source.Projector] and [source.Sparse].
 type Source struct {
 	experiment *experiment
 	projected  bool
@@ -118,6 +122,11 @@ func (s *Source) Schema() *arrow.Schema { return s.schema }
 
 // Layout is as in [source.Source]. A group is the cells in one row of X's tiles.
 func (s *Source) Layout() source.Layout { return s.layout }
+
+// FileRow is as in [source.Sparse]: it is the cell's soma_joinid. So a split keeps its cells when others are deleted.
+func (s *Source) FileRow(group int, row int64) int64 {
+	return s.experiment.bands[group].ids.cut(partition.Range{Lo: row, Hi: row + 1})[0].Lo
+}
 
 // Shape returns the number of cells and of selected genes.
 func (s *Source) Shape() (cells, genes int64) { return s.layout.Rows(), s.experiment.genes.NumRows() }
