@@ -1,0 +1,151 @@
+"""The Go engine's C interface. Every call releases the GIL, and returns within 50 ms so that Ctrl-C is seen."""
+
+import atexit
+import ctypes
+import functools
+import json
+import math
+import os
+import re
+import time
+import weakref
+from ctypes import c_char_p, c_int64, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from millrace import _functions, _options
+from millrace._arrow import ARRAY_BYTES, SCHEMA_BYTES, import_columns
+
+MOST_STEPS = 128
+"""The most steps in a block."""
+
+NO_WORKERS = (
+    "the engine already reads and transforms on every core, so it does not run in DataLoader workers; "
+    "use DataLoader(dataset, batch_size=None, num_workers=0), or iterate the dataset itself"
+)
+
+
+class Error(Exception):
+    """A failure of the engine."""
+
+    __module__ = "millrace"
+
+
+class UsageError(Error, ValueError):
+    """Options that are wrong, one on each line."""
+
+    __module__ = "millrace"
+
+
+class NotFoundError(Error, FileNotFoundError):
+    """A source or another file that does not exist."""
+
+    __module__ = "millrace"
+
+
+@functools.cache
+def _load() -> tuple[ctypes.CDLL, int]:
+    """Load the library, which starts Go's threads, and return it with the process that has them."""
+    library = ctypes.CDLL(str(Path(__file__).with_name("engine.so")))
+    for function, returns, takes in [
+        (library.millrace_new, c_int64, [c_void_p]),
+        (library.millrace_start, c_size_t, [c_int64, c_char_p, c_char_p]),
+        (library.millrace_wait, c_char_p, [c_size_t]),
+        (library.millrace_forget, None, [c_size_t]),
+        (library.millrace_schema, None, [c_int64, c_void_p]),
+        (library.millrace_next, c_int64, [c_int64, c_int64, c_int64, c_int64, c_void_p, c_void_p, c_int64]),
+        (library.millrace_release, None, [c_void_p, c_int64]),
+    ]:
+        function.restype, function.argtypes = returns, takes
+    atexit.register(tidy, 0, "exit", {}, math.inf)
+    return library, os.getpid()
+
+
+def _library() -> ctypes.CDLL:
+    library, process = _load()
+    if process != os.getpid():
+        raise Error(
+            "this process was forked from one that uses Millrace, and the engine's threads do not survive a fork; "
+            f'start processes with "spawn", or open the first loader after forking. If it is a worker: {NO_WORKERS}'
+        )
+    return library
+
+
+def _run(session: int, method: str, arguments: dict[str, Any], seconds: float = math.inf) -> Any:
+    """Return a method's reply, or None if it is still running after so many seconds."""
+    library, deadline = _library(), time.monotonic() + seconds
+    task = library.millrace_start(session, method.encode(), _options.to_json(arguments).encode())
+    try:
+        while (reply := library.millrace_wait(task)) is None:
+            if time.monotonic() > deadline:
+                return None
+        return json.loads(reply)
+    finally:
+        library.millrace_forget(task)
+
+
+def tidy(session: int, method: str, arguments: dict[str, Any], seconds: float = 1) -> None:
+    """Run a method for a finalizer. It waits only briefly, since it may have interrupted what the method waits for."""
+    if _load()[1] == os.getpid():
+        _run(session, method, arguments, seconds)
+
+
+def with_keywords(message: str) -> str:
+    """Write the flags in a message as keywords: --window-size is window_size here."""
+
+    def keyword(flag: re.Match[str]) -> str:
+        name = flag[1].replace("-", "_")
+        return name if name in _options.NAMES else flag[0]
+
+    return re.sub(r"(?<!\S)--([a-z0-9-]+)", keyword, message)
+
+
+class Session:
+    """An open source and its loader. Dropping it frees them."""
+
+    def __init__(self, request: dict[str, Any], functions: list[tuple[int, _functions.Map]]) -> None:
+        self.id: int = _library().millrace_new(_functions.ANSWERER)
+        weakref.finalize(self, tidy, self.id, "free", {}).atexit = False
+        self._exceptions: dict[int, BaseException] = {}
+        self._functions = [_functions.Bound(function, position, self._exceptions) for position, function in functions]
+        try:
+            self.facts: dict[str, Any] = self.call(
+                "open",
+                **request,
+                functions=[function.describe() for function in self._functions],
+                environment=list(b"".join(os.fsencode(f"{name}={value}\0") for name, value in os.environ.items())),
+            )
+        except BaseException:
+            tidy(self.id, "free", {})
+            raise
+        schema = ctypes.create_string_buffer(SCHEMA_BYTES)
+        _library().millrace_schema(self.id, schema)
+        self.schema: pa.Schema = pa.Schema._import_from_c(ctypes.addressof(schema))
+        self._types = self.schema.types
+
+    def call(self, method: str, **arguments: Any) -> Any:
+        reply = _run(self.id, method, arguments)
+        if "error" not in reply:
+            return reply["result"]
+        if (raised := self._exceptions.pop(reply.get("exception"), None)) is not None:
+            raised.add_note(reply["error"])
+            raise raised
+        kind = {"usage": UsageError, "missing": NotFoundError}.get(reply.get("kind"), Error)
+        raise kind(with_keywords(reply["error"]))
+
+    def block(self, number: int, at: int, received: int) -> tuple[list[pa.Array], list[int]] | None:
+        """Wait for the block that starts at a step of a pass. Return its columns and the rows that bound its steps."""
+        library, count = _library(), len(self._types)
+        arrays, ends = ctypes.create_string_buffer(ARRAY_BYTES * count), (c_int64 * MOST_STEPS)()
+        try:
+            while not (steps := library.millrace_next(self.id, number, at, received, arrays, ends, MOST_STEPS)):
+                pass
+            if steps > 0:
+                return import_columns(ctypes.addressof(arrays), self._types), [0, *ends[:steps]]
+        except BaseException:
+            library.millrace_release(arrays, count)
+            raise
+        self.call("end", number=number)
+        return None

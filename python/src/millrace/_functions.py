@@ -1,0 +1,124 @@
+"""Python functions as transforms."""
+
+import ctypes
+import dataclasses
+import itertools
+import weakref
+from collections.abc import Callable
+from ctypes import c_int64, c_uint64, c_void_p
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from millrace._arrow import import_columns, to_batch
+
+
+@dataclasses.dataclass(frozen=True)
+class Map:
+    """A transform that returns one row for each row that it is given, in order. A bare function is a `Map`.
+
+    The function is called once for each transform batch, from several threads at once. It takes a
+    `pyarrow.RecordBatch`, and returns one, a table, or a dict of columns: arrays, tensors or lists.
+    """
+
+    function: Callable[..., Any]
+    _: dataclasses.KW_ONLY
+    schema: pa.Schema | None = None
+    """The schema of the output. Without it, the function is first called once more, on up to 256 rows."""
+    random: bool = False
+    """Also pass a `numpy.random.Generator`, keyed by the seed, the epoch and the batch's place in it."""
+
+    _changes_rows: ClassVar[bool] = False
+
+    def _known_schema(self, given: pa.Schema) -> pa.Schema | None:
+        return self.schema
+
+    def _rows(self, batch: pa.RecordBatch, result: Any) -> Any:
+        return result
+
+
+class FlatMap(Map):
+    """A transform that returns any number of rows. A checkpoint records the function's name."""
+
+    _changes_rows = True
+
+
+class Filter(FlatMap):
+    """A transform whose function returns a boolean for each row. It keeps the rows that are true."""
+
+    def _known_schema(self, given: pa.Schema) -> pa.Schema:
+        return given
+
+    def _rows(self, batch: pa.RecordBatch, result: Any) -> pa.RecordBatch:
+        return batch.filter(np.asarray(result) if hasattr(result, "detach") else result)
+
+
+class _Request(ctypes.Structure):
+    """struct request, in engine/bridge.h."""
+
+    _fields_ = [
+        *((name, c_int64) for name in ("function", "sample")),
+        ("seed", c_uint64),
+        *((name, c_void_p) for name in ("in_schema", "in_columns", "out_schema", "out_batch")),
+    ]
+
+
+_ANSWERED = 1
+_numbers = itertools.count(_ANSWERED + 1)
+# Weak, since a function may refer to its own loader.
+_bound: "weakref.WeakValueDictionary[int, Bound]" = weakref.WeakValueDictionary()
+
+
+class Bound:
+    """A function in one loader, at a position among its transforms."""
+
+    def __init__(self, transform: Map, position: int, exceptions: dict[int, BaseException]) -> None:
+        self.transform, self.position, self.exceptions = transform, position, exceptions
+        self.schema: pa.Schema | None = None
+        self.id = next(_numbers)
+        _bound[self.id] = self
+
+    def describe(self) -> dict[str, Any]:
+        function = self.transform.function
+        return {
+            "id": self.id,
+            "position": self.position,
+            "name": getattr(function, "__name__", type(function).__name__),
+            "changes_rows": self.transform._changes_rows,
+            "needs_sample": self.transform._known_schema(pa.schema([])) is None,
+        }
+
+    def learn_schema(self, sample: pa.RecordBatch) -> pa.RecordBatch:
+        self.schema = self.transform._known_schema(sample.schema)
+        if self.schema is None:
+            self.schema = self.apply(sample, 0).schema
+        return to_batch(self.schema.empty_table(), None)
+
+    def apply(self, batch: pa.RecordBatch, seed: int) -> pa.RecordBatch:
+        more = [np.random.default_rng(seed)] if self.transform.random else []
+        try:
+            result = self.transform.function(batch, *more)
+        except StopIteration as error:  # it would look like the end of the epoch
+            raise RuntimeError("the function raised StopIteration") from error
+        return to_batch(self.transform._rows(batch, result), self.schema)
+
+
+def _answer(address: int) -> int:
+    request = _Request.from_address(address)
+    schema = pa.Schema._import_from_c(request.in_schema)
+    batch = pa.RecordBatch.from_arrays(import_columns(request.in_columns, schema.types), schema=schema)
+    bound = _bound.get(request.function)
+    if bound is None:  # its loader was dropped
+        return 0
+    try:
+        output = bound.learn_schema(batch) if request.sample else bound.apply(batch, request.seed)
+        output._export_to_c(request.out_batch, request.out_schema)
+    except BaseException as error:
+        number = next(_numbers)
+        bound.exceptions[number] = error
+        return number
+    return _ANSWERED
+
+
+ANSWERER = ctypes.CFUNCTYPE(c_int64, c_void_p)(_answer)
