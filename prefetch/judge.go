@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/millrace-io/millrace/internal/human"
 	"github.com/millrace-io/millrace/stage"
 )
 
@@ -47,12 +48,12 @@ func Judge(e Evidence) Verdict {
 	}
 	return Verdict{
 		Bottleneck: Inconclusive, Rate: j.rate, Advice: "Run for longer, or take an execution trace",
-		Evidence: fmt.Sprintf("the trainer waited for %s of its time, but no stage and no core was fully busy", percent(w.Share())),
+		Evidence: fmt.Sprintf("the trainer waited for %s of its time, but no stage and no core was fully busy", human.Percent(w.Share())),
 	}
 }
 
 func tooShort(w Waits, rate float64) Verdict {
-	return Verdict{Bottleneck: Inconclusive, Rate: rate, Evidence: fmt.Sprintf("the run took only %v", short(w.Elapsed)), Advice: "Run more steps or epochs"}
+	return Verdict{Bottleneck: Inconclusive, Rate: rate, Evidence: fmt.Sprintf("the run took only %v", human.Time(w.Elapsed)), Advice: "Run more steps or epochs"}
 }
 
 // A judge is evidence, and what every rule needs to know of it. A rule returns nil if it does not apply.
@@ -107,7 +108,7 @@ func (j *judge) busy() string {
 	if j.stage.Workers == 1 {
 		who = "its one worker was"
 	}
-	return fmt.Sprintf("%s busy %s of the time", who, percent(j.share(j.stage, j.stage.Busy)))
+	return fmt.Sprintf("%s busy %s of the time", who, human.Percent(j.share(j.stage, j.stage.Busy)))
 }
 
 func (j *judge) cores(d time.Duration) float64 { return float64(d) / float64(j.Trainer.Elapsed) }
@@ -131,7 +132,7 @@ func (j *judge) transform() *Verdict {
 		if gain >= worthwhile {
 			return &Verdict{
 				Bottleneck: j.stage.Name, Cause: SmallBatches,
-				Evidence: fmt.Sprintf("%s, and a call takes %v for %s rows but %v for one", j.busy(), short(c.Present), humanize.Comma(c.PresentRows), short(c.One)),
+				Evidence: fmt.Sprintf("%s, and a call takes %v for %s rows but %v for one", j.busy(), human.Time(c.Present), humanize.Comma(c.PresentRows), human.Time(c.One)),
 				Advice:   "Raise the transform batch size to " + humanize.Comma(c.LargerRows),
 				Change:   &Change{"transform_batch_size", c.LargerRows, true},
 				Expected: j.model.with(j.top, p.cost/gain, p.workers).rate(),
@@ -143,7 +144,7 @@ func (j *judge) transform() *Verdict {
 	}
 	return &Verdict{
 		Bottleneck: j.stage.Name, Cause: SlowTransform,
-		Evidence: fmt.Sprintf("it does %s of the work, at %v a row, and no core is spare", percent(float64(j.stage.Busy)/float64(j.work)), short(time.Duration(p.cost*1e9))),
+		Evidence: fmt.Sprintf("it does %s of the work, at %v a row, and no core is spare", human.Percent(float64(j.stage.Busy)/float64(j.work)), human.Time(time.Duration(p.cost*1e9))),
 		Advice:   "Make the transforms cheaper, or run them once with an export, or move to twice the cores",
 		Expected: j.doubled(),
 	}
@@ -209,7 +210,7 @@ func (j *judge) processor() *Verdict {
 	if !j.shared() {
 		return &Verdict{
 			Bottleneck: Processor, Cause: BusyCores,
-			Evidence: fmt.Sprintf("the process used %s, and %s did %s of the work", j.used(), j.stage.Name, percent(float64(j.stage.Busy)/float64(max(j.work, 1)))),
+			Evidence: fmt.Sprintf("the process used %s, and %s did %s of the work", j.used(), j.stage.Name, human.Percent(float64(j.stage.Busy)/float64(max(j.work, 1)))),
 			Advice:   "Read fewer columns, or move to twice the cores", Expected: j.doubled(),
 		}
 	}
@@ -243,7 +244,7 @@ func (j *judge) fullStage() *Verdict {
 		return v
 	}
 	v := &Verdict{Bottleneck: s.Name, Cause: FewWorkers}
-	v.Evidence = fmt.Sprintf("%s, at %v a call, while the process used %s", j.busy(), short(s.Busy/time.Duration(max(s.Taken, 1))), j.used())
+	v.Evidence = fmt.Sprintf("%s, at %v a call, while the process used %s", j.busy(), human.Time(s.Busy/time.Duration(max(s.Taken, 1))), j.used())
 	if s.Name == "transform" {
 		v.Cause = SlowTransform
 	} else if s.Name == "read" && j.waits() {
@@ -269,7 +270,7 @@ func (j *judge) tightBudget() *Verdict {
 
 func (j *judge) waitedForMemory(read stage.Stats) *Verdict {
 	return j.moreMemory(fmt.Sprintf("reads waited %s of the time for room in %s, and so could not run ahead",
-		percent(j.share(read, read.Budget)), humanize.IBytes(uint64(j.Memory))))
+		human.Percent(j.share(read, read.Budget)), humanize.IBytes(uint64(j.Memory))))
 }
 
 // bursts applies when the queue is full at some times and empty at others.
@@ -284,7 +285,7 @@ func (j *judge) bursts() *Verdict {
 	return &Verdict{
 		Bottleneck: queue.Name, Cause: ShallowQueue,
 		Evidence: fmt.Sprintf("its queue of %d was full %s of the time, yet the trainer found it empty at %s steps, for up to %v",
-			queue.Depth, percent(j.share(queue, queue.Blocked)), humanize.Comma(w.Empty), short(w.Quantile(1))),
+			queue.Depth, human.Percent(j.share(queue, queue.Blocked)), humanize.Comma(w.Empty), human.Time(w.Quantile(1))),
 		Advice: "Raise the prefetch to " + humanize.Comma(depth), Change: &Change{Option: "prefetch", Value: depth}, Expected: j.model.rate(),
 	}
 }
@@ -298,7 +299,7 @@ func (j *judge) latency() *Verdict {
 	if j.starting {
 		return &Verdict{
 			Bottleneck: s.Name, Cause: SlowStart, Advice: "Run for longer, since this is paid once, or lower the window size",
-			Evidence: fmt.Sprintf("the first batch took %v of the run's %v, and %s", short(w.First), short(w.Elapsed), j.busy()),
+			Evidence: fmt.Sprintf("the first batch took %v of the run's %v, and %s", human.Time(w.First), human.Time(w.Elapsed), j.busy()),
 		}
 	}
 	if s.Name == "read" && j.share(read, read.Budget) >= noticeable {
@@ -306,6 +307,6 @@ func (j *judge) latency() *Verdict {
 	}
 	return &Verdict{
 		Bottleneck: s.Name, Cause: UnevenCalls, Advice: "Profile its slowest calls, which hold up the others to keep the order",
-		Evidence: fmt.Sprintf("%s, at %v a call, and the trainer waited for up to %v", j.busy(), short(s.Busy/time.Duration(max(s.Taken, 1))), short(w.Quantile(1))),
+		Evidence: fmt.Sprintf("%s, at %v a call, and the trainer waited for up to %v", j.busy(), human.Time(s.Busy/time.Duration(max(s.Taken, 1))), human.Time(w.Quantile(1))),
 	}
 }

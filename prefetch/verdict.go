@@ -120,10 +120,3 @@ func rounded(x float64) string {
 	unit := math.Pow(10, math.Floor(math.Log10(x))-1)
 	return humanize.CommafWithDigits(math.Round(x/unit)*unit, 2)
 }
-
-// short gives a time to three significant digits.
-func short(d time.Duration) time.Duration {
-	return d.Round(time.Duration(math.Pow(10, math.Floor(math.Log10(float64(max(d, 100))))-2)))
-}
-
-func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }

@@ -2,89 +2,143 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"os"
-	"time"
+	"os/signal"
+	"strings"
+	"syscall"
 
 	"github.com/alecthomas/kong"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/millrace-io/millrace/internal/job"
-	"github.com/millrace-io/millrace/internal/trial"
+	"github.com/millrace-io/millrace/internal/report"
 )
 
-type flags struct {
-	job.Spec   `embed:""`
-	trial.Span `embed:""`
-	JSON       bool
+type commands struct {
+	Demo       demoCmd       `cmd:"" help:"Make a small table, run it and print the report."`
+	Run        runCmd        `cmd:"" help:"Run epochs, and report the rate and why the trainer waits."`
+	Cat        catCmd        `cmd:"" help:"Write an epoch to standard output."`
+	Plan       planCmd       `cmd:"" help:"Show what an epoch would do, without running it."`
+	Sweep      sweepCmd      `cmd:"" help:"Run once for each value of a flag, and compare."`
+	Tune       tuneCmd       `cmd:"" help:"Find the best values of the settings that do not change the output."`
+	Export     exportCmd     `cmd:"" help:"Write the selected rows as Parquet that is laid out for shuffled reading."`
+	Transforms transformsCmd `cmd:"" help:"List what --transform takes."`
 }
+
+// The exit statuses. After a signal it is 128 plus the signal's number, as shells have it.
+const (
+	failed     = 1
+	wrongUsage = 2
+	signalled  = 128
+)
+
+// An interruption is the signal that ended a command.
+type interruption syscall.Signal
+
+func (i interruption) Error() string { return "stopped by a signal: " + syscall.Signal(i).String() }
 
 func main() {
-	var cli struct {
-		Run flags `cmd:""`
-		Cat flags `cmd:""`
-	}
-	k := kong.Parse(&cli)
-	f, do := cli.Run, run
-	if k.Selected().Name == "cat" {
-		f, do = cli.Cat, cat
-	}
-	ctx := context.Background()
-	j, err := job.Open(ctx, f.Spec)
-	k.FatalIfErrorf(err)
-	course, err := trial.NewCourse(ctx, j.Source, j.Options, f.Span)
-	k.FatalIfErrorf(err)
-	if warning := job.Warning(course.Plan()); warning != "" {
-		fmt.Fprintln(os.Stderr, warning)
-	}
-	k.FatalIfErrorf(do(ctx, course))
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		cancel(interruption((<-signals).(syscall.Signal)))
+		signal.Reset(os.Interrupt) // a second Ctrl-C ends the process at once
+	}()
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
-func cat(ctx context.Context, course *trial.Course) error {
-	out := bufio.NewWriterSize(os.Stdout, 64<<10)
-	w := ipc.NewWriter(out, ipc.WithSchema(course.Schema()))
-	for step, err := range course.All(ctx) {
-		if err != nil {
-			return err
-		}
-		if err := w.Write(step.RecordBatch); err != nil {
-			return err
-		}
-		step.Release()
+// execute runs a command line and returns its exit status.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	helped := false
+	parser := kong.Must(new(commands), kong.Name("pipebench"), kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
+		kong.Description("Runs a Millrace pipeline, and says why the trainer waits. Start with 'pipebench demo'."),
+		kong.WithHyphenPrefixedParameters(true), kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 120}))
+	status := 0
+	if len(args) == 0 {
+		args, parser.Stdout, status = []string{"--help"}, stderr, wrongUsage
+	} else if args[0] == "help" {
+		args = append(args[1:], "--help")
 	}
-	if err := w.Close(); err != nil {
-		return err
+	line, err := parser.Parse(args)
+	switch {
+	case helped:
+		return status
+	case err != nil:
+		err = job.Usage(fmt.Errorf("%w; see pipebench --help", err))
+	default:
+		line.BindTo(ctx, (*context.Context)(nil))
+		err = line.Run(&console{line, stdout, stderr})
 	}
-	return out.Flush()
+	if err == nil {
+		return 0
+	}
+	if stop, ok := errors.AsType[interruption](context.Cause(ctx)); ok {
+		if errors.Is(err, context.Canceled) || errors.Is(err, stop) {
+			err = stop
+		}
+		status = signalled + int(stop)
+	} else if status = failed; errors.As(err, new(job.UsageError)) {
+		status = wrongUsage
+	}
+	for problem := range strings.Lines(err.Error()) {
+		fmt.Fprintln(stderr, "pipebench:", report.Plain(strings.TrimSpace(problem)))
+	}
+	return status
 }
 
-func run(ctx context.Context, course *trial.Course) error {
-	var epochs []map[string]float64
-	start, last := time.Now(), time.Now()
-	for step, err := range course.All(ctx) {
-		if err != nil {
-			return err
-		}
-		if step.Epoch-course.First == len(epochs) {
-			start = last
-			epochs = append(epochs, map[string]float64{"first_batch_seconds": time.Since(start).Seconds()})
-		}
-		e := epochs[len(epochs)-1]
-		last = time.Now()
-		e["rows"], e["batches"], e["seconds"] = e["rows"]+float64(step.NumRows()), e["batches"]+1, last.Sub(start).Seconds()
-		step.Release()
-	}
-	stats, calls := course.Stats(), int64(0)
-	for _, s := range stats.Stages {
-		if s.Name == "transform" {
-			calls = s.Taken
+// A console is a command's line and its outputs.
+type console struct {
+	line     *kong.Context
+	out, err io.Writer
+}
+
+// note tells the user something that is no part of the result.
+func (c *console) note(format string, args ...any) {
+	fmt.Fprintln(c.err, "pipebench:", report.Plain(fmt.Sprintf(format, args...)))
+}
+
+// given reports whether a flag is on the command line.
+func (c *console) given(name string) bool {
+	for _, path := range c.line.Path {
+		if path.Flag != nil && path.Flag.Name == name {
+			return true
 		}
 	}
-	return json.NewEncoder(os.Stdout).Encode(map[string]any{
-		"epochs": epochs, "transform_calls": calls, "stages": stats.Stages,
-		"read_amplification": float64(stats.Fetched) / float64(max(stats.Needed, 1)),
-	})
+	return false
+}
+
+// check reports a command's problems together with those of the flags that were given.
+func (c *console) check(problems ...error) error {
+	for _, flag := range c.line.Flags() {
+		if c.given(flag.Name) {
+			problems = append(problems, checkPositive(flag.Value))
+		}
+	}
+	return job.Usage(problems...)
+}
+
+// checkPositive refuses a zero, which the library would take for the default.
+func checkPositive(flag *kong.Value) error {
+	if flag.Tag.Has("positive") && flag.Target.IsZero() {
+		return fmt.Errorf("--%s is 0; make it positive, or leave it out for the default", flag.Name)
+	}
+	return nil
+}
+
+// output is the flag that chooses between a result's two forms.
+type output struct {
+	JSON bool `group:"Output" help:"Print the result as one JSON object."`
+}
+
+func (o output) print(c *console, result any, text func() string) error {
+	if o.JSON {
+		return json.NewEncoder(c.out).Encode(result)
+	}
+	_, err := io.WriteString(c.out, text())
+	return err
 }

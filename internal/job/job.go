@@ -16,6 +16,8 @@ import (
 // A Job is an open source, and the options to load it with.
 type Job struct {
 	Kind Kind
+	// Name is the source's location without credentials, for people to read.
+	Name string
 	// Source holds the selected rows.
 	Source source.Source
 	// Table is the source that its format's package opened, such as a *soma.Source. Closing the job closes it.
@@ -37,7 +39,10 @@ func Open(ctx context.Context, spec Spec) (_ *Job, err error) {
 			return nil, about("--resume", err)
 		}
 	}
-	j := &Job{Options: p.options, store: remote.New(p.storage())}
+	j := &Job{Name: remote.Redact(spec.Sources[0]), Options: p.options, store: remote.New(p.storage())}
+	if more := len(spec.Sources) - 1; more > 0 {
+		j.Name += fmt.Sprintf(" and %d more", more)
+	}
 	if err := j.open(ctx, p); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}

@@ -7,31 +7,37 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"sync/atomic"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/millrace-io/millrace"
-	"github.com/millrace-io/millrace/source"
+	"github.com/millrace-io/millrace/internal/job"
 )
 
-// A Span says which steps to take.
+// A Span says which steps to take, and how fast.
 type Span struct {
-	Epoch    int   `group:"Order" placeholder:"N" help:"The first epoch (default: 0, or the state's)."`
-	Epochs   int   `group:"Order" positive:"" placeholder:"N" help:"The number of epochs (default: 1)."`
-	MaxSteps int64 `group:"Checkpoints" placeholder:"N" default:"-1" help:"Stop after so many steps in all."`
+	Epoch    int          `group:"Order" placeholder:"N" help:"The first epoch (default: 0; with --resume, the state's)."`
+	Epochs   int          `group:"Order" positive:"" placeholder:"N" help:"The number of epochs (default: 1)."`
+	MaxSteps *int64       `group:"Checkpoints" placeholder:"N" help:"Stop after so many steps in all."`
+	StepTime job.Duration `group:"Simulation" placeholder:"5ms" help:"Take this long over each step, as a trainer would."`
 }
+
+// mostEpochs keeps the sum of two counts of epochs from overflowing.
+const mostEpochs = 1<<30 - 1
 
 // Check reports every field that is wrong.
 func (s Span) Check() error {
 	var problems []error
-	if s.Epoch < 0 || s.Epoch > math.MaxInt32 {
-		problems = append(problems, fmt.Errorf("--epoch is %d; give one from 0 to %d", s.Epoch, math.MaxInt32))
+	if s.Epoch < 0 || s.Epoch > mostEpochs {
+		problems = append(problems, fmt.Errorf("--epoch is %d; give one from 0 to %d", s.Epoch, mostEpochs))
 	}
-	if s.Epochs < 0 || s.Epochs > math.MaxInt32 {
-		problems = append(problems, fmt.Errorf("--epochs is %d; give a number from 1 to %d", s.Epochs, math.MaxInt32))
+	if s.Epochs < 0 || s.Epochs > mostEpochs {
+		problems = append(problems, fmt.Errorf("--epochs is %d; give a number from 1 to %d", s.Epochs, mostEpochs))
 	}
-	if s.MaxSteps < -1 {
-		problems = append(problems, fmt.Errorf("--max-steps is %d; make it positive, or leave it out", s.MaxSteps))
+	if s.MaxSteps != nil && *s.MaxSteps < 0 {
+		problems = append(problems, fmt.Errorf("--max-steps is %d; make it positive, or leave it out", *s.MaxSteps))
 	}
 	return errors.Join(problems...)
 }
@@ -39,52 +45,91 @@ func (s Span) Check() error {
 // A Course is a loader and the steps to take from it.
 type Course struct {
 	*millrace.Loader
+	Job *job.Job
 	// First is the first epoch, and End the one after the last.
 	First, End int
-	maxSteps   int64
+	// Total is the number of steps to take, or -1 if a transform decides it.
+	Total int64
+
+	maxSteps int64
+	stepTime time.Duration
+	rows     atomic.Int64
 }
 
 // NewCourse returns a loader that reads nothing past the span's last epoch. A resumed one starts in its state's epoch.
-func NewCourse(ctx context.Context, src source.Source, opts millrace.Options, span Span) (*Course, error) {
+// Closing it leaves the job open.
+func NewCourse(ctx context.Context, j *job.Job, span Span) (_ *Course, err error) {
+	opts := j.Options
+	c := &Course{Job: j, First: span.Epoch, Total: -1, maxSteps: math.MaxInt64 / 2, stepTime: time.Duration(span.StepTime)}
 	if opts.Resume != nil {
-		span.Epoch = opts.Resume.Epoch()
+		c.First = opts.Resume.Epoch()
 	}
-	if span.MaxSteps < 0 {
-		span.MaxSteps = math.MaxInt64
+	if span.MaxSteps != nil {
+		c.maxSteps = min(*span.MaxSteps, c.maxSteps)
 	}
-	opts.Epochs = span.Epoch + max(span.Epochs, 1)
-	loader, err := millrace.NewContext(ctx, src, opts)
-	if err != nil {
+	c.End = c.First + max(span.Epochs, 1)
+	opts.Epochs = c.End
+	if c.Loader, err = millrace.NewContext(ctx, j.Source, opts); err != nil {
 		return nil, err
 	}
-	return &Course{loader, span.Epoch, opts.Epochs, span.MaxSteps}, nil
+	if first, later := c.Steps(c.First), c.Steps(c.First+1); first >= 0 {
+		c.Total = int64(min(float64(first)+float64(later)*float64(c.End-c.First-1), float64(c.maxSteps)))
+	}
+	return c, nil
 }
 
-// Total returns the number of steps to come, or -1 if that is not known. Call it before the first.
-func (c *Course) Total() int64 {
-	first, later := c.Steps(c.First), c.Steps(c.First+1)
-	if first < 0 {
-		return -1
+// Reached returns the state after the last step taken, or else that of the first epoch's start.
+func (c *Course) Reached(ctx context.Context) millrace.State {
+	if c.State().Epoch() < c.First { // until an epoch is asked for, a loader is at the start of epoch 0
+		c.Epoch(ctx, c.First).Close()
 	}
-	return int64(min(float64(first)+float64(later)*float64(c.End-c.First-1), float64(c.maxSteps), math.MaxInt64/2))
+	return c.State()
 }
+
+// Rows returns the number of rows that [Course.All] has yielded. It may be called at any time.
+func (c *Course) Rows() int64 { return c.rows.Load() }
 
 // A Step is a batch and its epoch.
 type Step struct {
 	arrow.RecordBatch
 	Epoch int
+	// Asked is when its epoch was asked for.
+	Asked time.Time
 }
 
 // All yields each step, which the caller releases, and then the error if there is one.
 func (c *Course) All(ctx context.Context) iter.Seq2[Step, error] {
 	return func(yield func(Step, error) bool) {
-		left := c.maxSteps
+		left, trainer := c.maxSteps, pacer{step: c.stepTime}
 		for epoch := c.First; epoch < c.End && left > 0; epoch++ {
+			asked := time.Now()
 			for batch, err := range c.Epoch(ctx, epoch).All() {
-				if left--; !yield(Step{batch, epoch}, err) || err != nil || left == 0 {
+				if err == nil {
+					c.rows.Add(batch.NumRows())
+				}
+				if !yield(Step{batch, epoch, asked}, err) || err != nil {
+					return
+				}
+				trainer.train(ctx)
+				if left--; left == 0 {
 					return
 				}
 			}
 		}
 	}
+}
+
+// A pacer takes a set time for each step on average, although a sleep may last a millisecond too long.
+type pacer struct{ step, owed time.Duration }
+
+func (p *pacer) train(ctx context.Context) {
+	if p.owed += p.step; p.owed <= 0 {
+		return
+	}
+	start := time.Now()
+	select {
+	case <-time.After(p.owed):
+	case <-ctx.Done():
+	}
+	p.owed = max(p.owed-time.Since(start), -2*time.Millisecond)
 }

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/millrace-io/millrace/internal/job"
+	"github.com/millrace-io/millrace/internal/report"
+	"github.com/millrace-io/millrace/internal/trial"
+)
+
+type tuneCmd struct {
+	Each   job.Duration `group:"Tune" positive:"" default:"1s" placeholder:"1s" help:"How long to time each attempt for (default: 1s)."`
+	Load   load         `embed:""`
+	Output output       `embed:""`
+}
+
+func (t *tuneCmd) Run(ctx context.Context, c *console) error {
+	if err := c.check(t.Load.check()); err != nil {
+		return err
+	}
+	return withJob(ctx, c, t.Load.Spec, func(j *job.Job) error {
+		done := func() {}
+		tuner := trial.Tuner{Job: j, Span: t.Load.Span, Each: time.Duration(t.Each), Starting: func(number int, s trial.Settings) {
+			done()
+			done = report.Show(c.err, report.Waiting(fmt.Sprintf("attempt %d: %s", number, s.Flags())))
+		}}
+		tuning, err := tuner.Tune(ctx)
+		if done(); err != nil {
+			return err
+		}
+		return t.Output.print(c, tuning, func() string { return report.Tuning(tuning) })
+	})
+}

@@ -1,0 +1,87 @@
+package report
+
+import (
+	"fmt"
+
+	"github.com/millrace-io/millrace/internal/human"
+	"github.com/millrace-io/millrace/internal/trial"
+)
+
+// Sweep sets runs side by side, with a bar for each one's rate.
+func Sweep(variants []trial.Variant) string {
+	rows, shares := sweepTable(variants)
+	var left []int
+	for i := range variants[0].Settings {
+		left = append(left, i)
+	}
+	rows[0] = append(rows[0], "")
+	for i, share := range shares {
+		rows[i+1] = append(rows[i+1], bar(16, "█ ", share))
+	}
+	var s sheet
+	s.table(rows, append(left, len(rows[0])-2, len(rows[0])-1)...)
+	return s.String()
+}
+
+// sweepTable returns a heading and a row for each run, and each run's rate over the best.
+func sweepTable(variants []trial.Variant) (rows [][]string, shares []float64) {
+	var best float64
+	var calls, scored bool
+	for _, v := range variants {
+		best, calls, scored = max(best, v.Rate), calls || v.TransformCalls > 0, scored || v.Shuffle != nil
+	}
+	rows = [][]string{nil}
+	for i, v := range variants {
+		var row []string
+		add := func(heading, text string) {
+			if row = append(row, text); i == 0 {
+				rows[0] = append(rows[0], heading)
+			}
+		}
+		for _, setting := range v.Settings {
+			add(setting.Flag, setting.Value)
+		}
+		if calls {
+			add("calls", comma(v.TransformCalls))
+		}
+		add("time", seconds(v.Seconds).String())
+		add("rows/s", comma(v.Rate))
+		add("waited", human.Percent(v.Trainer.Share()))
+		add("read", fmt.Sprintf("%.2fx", v.ReadAmplification))
+		if scored && v.Shuffle != nil {
+			add("mixed", human.Percent(v.Shuffle.Ratio))
+		} else if scored {
+			add("mixed", "")
+		}
+		add("bottleneck", v.Verdict.Bottleneck)
+		rows, shares = append(rows, row), append(shares, fraction(v.Rate, best))
+	}
+	return rows, shares
+}
+
+// Tuning lists the attempts, the best settings, and the changes that were not tried because they alter the batches.
+func Tuning(t *trial.Tuning) string {
+	var s sheet
+	rows := [][]string{{"workers", "prefetch", "memory", "rows/s", "waited", "bottleneck"}}
+	for _, a := range t.Attempts {
+		rows = append(rows, []string{comma(a.Workers), comma(a.Prefetch), size(a.Memory), comma(a.Rate), human.Percent(a.WaitShare), a.Verdict.Bottleneck})
+	}
+	s.table(rows, 5)
+	s.line("")
+	if first := t.Attempts[0]; t.Best.Settings == first.Settings {
+		s.line("Nothing beat the first settings, at %s rows/s:", comma(first.Rate))
+	} else {
+		s.line("The best settings give the same batches at %s rows/s (%.1fx):", comma(t.Best.Rate), fraction(t.Best.Rate, first.Rate))
+	}
+	s.line("  %s", t.Flags)
+	s.line("  %s", t.Go)
+	if len(t.Suggestions) > 0 {
+		s.line("")
+		s.line("Not tried, because it can change the batches and so cannot resume a checkpoint:")
+	}
+	for _, verdict := range t.Suggestions {
+		s.line("  %s", trial.Flag(verdict.Change))
+		s.paragraph("    ", verdict.String())
+	}
+	return s.String()
+}

@@ -1,0 +1,141 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/mattn/go-colorable"
+	"github.com/mattn/go-runewidth"
+	"github.com/sourcegraph/conc"
+	"golang.org/x/term"
+
+	"github.com/millrace-io/millrace"
+	"github.com/millrace-io/millrace/export"
+	"github.com/millrace-io/millrace/internal/human"
+	"github.com/millrace-io/millrace/internal/trial"
+	"github.com/millrace-io/millrace/prefetch"
+)
+
+// A View returns what to show now, so long after the work began.
+type View func(elapsed time.Duration) string
+
+const frameTime = 200 * time.Millisecond
+
+// IsTerminal reports whether a person is reading w.
+func IsTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// Show keeps a view up to date if w is a terminal. It returns the function that takes the view away.
+func Show(w io.Writer, view View) (done func()) {
+	if !IsTerminal(w) || os.Getenv("TERM") == "dumb" {
+		return func() {}
+	}
+	file := w.(*os.File)
+	return animate(colorable.NewColorable(file), view, func() (columns, rows int) {
+		columns, rows, _ = term.GetSize(int(file.Fd()))
+		return cmp.Or(columns, width), cmp.Or(rows, 24)
+	})
+}
+
+func animate(w io.Writer, view View, screen func() (columns, rows int)) (done func()) {
+	var painter conc.WaitGroup
+	start, stop := time.Now(), make(chan struct{})
+	painter.Go(func() {
+		erase := ""
+		for ticks := time.Tick(frameTime); ; {
+			select {
+			case <-stop:
+				fmt.Fprint(w, erase)
+				return
+			case <-ticks:
+			}
+			// A line that wrapped or scrolled away could not be erased.
+			columns, rows := screen()
+			lines := strings.Split(strings.TrimSuffix(view(time.Since(start)), "\n"), "\n")
+			lines = lines[:min(len(lines), max(rows-1, 1))]
+			for i, line := range lines {
+				lines[i] = runewidth.Truncate(line, columns-1, "")
+			}
+			fmt.Fprint(w, erase, strings.Join(lines, "\n"), "\n")
+			erase = fmt.Sprintf("\r\x1b[%dA\x1b[J", len(lines))
+		}
+	})
+	return func() {
+		close(stop)
+		painter.Wait()
+	}
+}
+
+// Waiting shows work of unknown length.
+func Waiting(what string) View {
+	return func(elapsed time.Duration) string {
+		return fmt.Sprintf("%s (%v)", Plain(what), elapsed.Round(time.Second))
+	}
+}
+
+// progress is a bar with the time that is left, or nothing if the total is not known.
+func progress(done, total int64, elapsed time.Duration) string {
+	if total <= 0 {
+		return ""
+	}
+	share := fraction(done, total)
+	text := fmt.Sprintf("%s %3.0f%%  ", bar(20, "█·", share), 100*share)
+	if done > 0 {
+		text += fmt.Sprintf("%v left, ", time.Duration(min(float64(elapsed)*(1/share-1), 1e18)).Round(time.Second))
+	}
+	return text
+}
+
+func stepsLine(course *trial.Course, w prefetch.Waits) string {
+	return fmt.Sprintf("%sstep %s, %s rows/s", progress(w.Steps, course.Total, w.Elapsed), comma(w.Steps), comma(fraction(float64(course.Rows()), w.Elapsed.Seconds())))
+}
+
+// Steps shows how far a course is.
+func Steps(course *trial.Course) View {
+	return func(time.Duration) string { return stepsLine(course, course.Stats().Trainer) }
+}
+
+// Live shows how far a course is, and what the trainer and each stage did in the last few seconds.
+func Live(title string, course *trial.Course) View {
+	history := []millrace.Stats{{}}
+	return func(time.Duration) string {
+		now := course.Stats()
+		recent := now.Sub(history[0])
+		history = append(history[max(len(history)-int(3*time.Second/frameTime), 0):], now)
+
+		var s sheet
+		s.line("%s", title)
+		s.line("%s", stepsLine(course, now.Trainer))
+		s.line("in the last %v the trainer waited %s of its time",
+			recent.Trainer.Elapsed.Round(frameTime), human.Percent(fraction(recent.Trainer.Waiting, recent.Trainer.Elapsed)))
+		s.stages(recent)
+		return s.String()
+	}
+}
+
+// Exporting shows how far an export is. Reading and writing each count for half.
+func Exporting(latest func() *export.Progress) View {
+	return func(elapsed time.Duration) string {
+		p := latest()
+		return fmt.Sprintf("%s%s rows read, %s written", progress(p.Read+p.Written, 2*p.Total, elapsed), comma(p.Read), size(p.Bytes))
+	}
+}
+
+// Exported describes a finished export.
+type Exported struct {
+	Out     string  `json:"out"`
+	Rows    int64   `json:"rows"`
+	Files   int     `json:"files"`
+	Bytes   int64   `json:"bytes"`
+	Seconds float64 `json:"seconds"`
+}
+
+func (e Exported) String() string {
+	return fmt.Sprintf("Wrote %s to %s: %s, %s, in %v.\n", count(e.Rows, "row"), Plain(e.Out), count(e.Files, "file"), size(e.Bytes), seconds(e.Seconds))
+}

@@ -1,0 +1,110 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/millrace-io/millrace"
+	"github.com/millrace-io/millrace/internal/human"
+	"github.com/millrace-io/millrace/internal/trial"
+	"github.com/millrace-io/millrace/prefetch"
+	"github.com/millrace-io/millrace/stage"
+)
+
+// Run returns a run's report: the trainer's wait, a bar for each stage, the totals and the verdict.
+func Run(r *trial.Result) string {
+	var s sheet
+	s.paragraph("", title(r))
+	s.line("")
+	s.paragraph("", headline(r))
+	s.paragraph("  ", waits(r.Trainer))
+	if len(r.Stages) > 0 {
+		s.line("")
+		s.stages(r.Stats)
+	}
+	s.line("")
+	s.facts(totals(r))
+	s.line("")
+	s.paragraph("", r.Verdict.String())
+	if change := r.Verdict.Change; change != nil {
+		s.line("  %s", advice(change))
+	}
+	return s.String()
+}
+
+func title(r *trial.Result) string {
+	text := fmt.Sprintf("%s: %s, %s in batches of %s", r.Source, r.Kind, count(r.Plan.Rows, "row"), comma(r.Plan.BatchSize))
+	if r.WorldSize > 1 {
+		text += fmt.Sprintf(", rank %d of %d", r.Rank, r.WorldSize)
+	}
+	if r.Interrupted {
+		text += " (interrupted)"
+	}
+	return text
+}
+
+func headline(r *trial.Result) string {
+	text := fmt.Sprintf("The trainer waited %s of its time after the first batch, which took %v.", human.Percent(r.Trainer.Share()), human.Time(r.Trainer.First))
+	if r.StepSeconds == 0 {
+		text += " It does no work of its own: give --step-time to simulate yours."
+	}
+	return text
+}
+
+func waits(w prefetch.Waits) string {
+	return fmt.Sprintf("p50 %v, p99 %v, longest %v; queue empty at %s of %s",
+		human.Time(w.Quantile(0.5)), human.Time(w.Quantile(0.99)), human.Time(w.Quantile(1)), comma(w.Empty), count(w.Steps, "step"))
+}
+
+// clocks returns the shares of a stage's time that it was busy, blocked, waiting for memory and starved.
+func clocks(s stage.Stats, elapsed time.Duration) []float64 {
+	return []float64{s.Share(s.Busy, elapsed), s.Share(s.Blocked, elapsed), s.Share(s.Budget, elapsed), s.Share(s.Starved, elapsed)}
+}
+
+func (s *sheet) stages(stats millrace.Stats) {
+	const legend = "█ busy  ▒ blocked  ▓ no memory  · starved"
+	rows := [][]string{{"stage", "workers", legend, "busy"}}
+	for _, stage := range stats.Stages {
+		shares := clocks(stage, stats.Trainer.Elapsed)
+		rows = append(rows, []string{stage.Name, comma(stage.Workers), bar(len([]rune(legend)), "█▒▓· ", shares...), human.Percent(shares[0])})
+	}
+	s.table(rows, 0, 2)
+}
+
+func totals(r *trial.Result) []Fact {
+	rate := fmt.Sprintf("%s rows/s over the whole run: %s in %v", comma(r.Rate), count(r.Rows, "row"), seconds(r.Seconds))
+	facts := []Fact{{"rate", rate}}
+	if len(r.Epochs) > 1 {
+		bySeconds := func(a, b trial.Epoch) int { return cmp.Compare(a.Seconds, b.Seconds) }
+		facts = append(facts, Fact{"epochs", fmt.Sprintf("%s, of %v to %v each",
+			comma(len(r.Epochs)), seconds(slices.MinFunc(r.Epochs, bySeconds).Seconds), seconds(slices.MaxFunc(r.Epochs, bySeconds).Seconds))})
+	}
+	reads := fmt.Sprintf("%s fetched, amplification %.2f", size(r.Fetched), r.ReadAmplification)
+	if r.TransformCalls > 0 {
+		reads += fmt.Sprintf("; %s of %s", count(r.TransformCalls, "transform call"), count(r.Plan.TransformBatchSize, "row"))
+	}
+	facts = append(facts, Fact{"work", reads}, Fact{"used", fmt.Sprintf("%.1f of %s; at most %s, of a budget of %s",
+		fraction(r.CPU.Used, r.Trainer.Elapsed), count(r.CPU.Cores, "core"), size(r.PeakMemory), size(r.Plan.Memory))})
+	if score := r.Shuffle; score != nil {
+		facts = append(facts, Fact{"shuffle", fmt.Sprintf("%s has %s of a true shuffle's entropy in a batch (%.2f of %.2f bits)",
+			score.Label, human.Percent(score.Ratio), score.Entropy, score.Ideal)}, Fact{"", along(score)})
+	}
+	return facts
+}
+
+func along(score *trial.Score) string {
+	text := "along the epoch:"
+	for _, ratio := range score.Along {
+		text += fmt.Sprintf(" %.0f%%", 100*ratio)
+	}
+	return text
+}
+
+func advice(change *prefetch.Change) string {
+	if change.Reorders {
+		return trial.Flag(change) + "  (this can change the batches)"
+	}
+	return trial.Flag(change)
+}

@@ -1,0 +1,221 @@
+package trial
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/zeebo/xxh3"
+
+	"github.com/millrace-io/millrace"
+	"github.com/millrace-io/millrace/internal/cell"
+	"github.com/millrace-io/millrace/source"
+)
+
+// A Score says how well a label was mixed.
+type Score struct {
+	Label  string `json:"label"`
+	Labels int    `json:"labels"`
+	// Entropy is the mean, in bits, of the label's entropy in a batch. Ideal is what a uniform shuffle of the whole
+	// source gives on average, and Ratio the first over the second.
+	Entropy float64 `json:"entropy"`
+	Ideal   float64 `json:"ideal_entropy"`
+	Ratio   float64 `json:"ratio"`
+	// Along is the ratio in each tenth of the epoch's steps, or in each step if there are fewer than ten.
+	Along []float64 `json:"along"`
+}
+
+// mostLabels bounds the memory for counting. A column with more is an id, whose batches are all perfectly mixed.
+const mostLabels = 1 << 20
+
+// A Scorer measures the entropy of a label in each batch.
+type Scorer struct {
+	label  string
+	column int
+	rows   int64
+	counts []int64 // how many rows each label has, ascending
+	ideal  map[int64]float64
+	keys   []uint64
+
+	epoch  int
+	steps  []entropies // of this epoch
+	tenths [10]entropies
+}
+
+type entropies struct{ batches, seen, ideal float64 }
+
+func (e *entropies) add(other entropies) {
+	e.batches, e.seen, e.ideal = e.batches+other.batches, e.seen+other.seen, e.ideal+other.ideal
+}
+
+func (e entropies) ratio() float64 {
+	if e.ideal < 1e-9 {
+		return 1
+	}
+	return e.seen / e.ideal
+}
+
+// NewScorer counts the labels in the course's whole source, so that a run of only some rows is still scored fairly.
+func NewScorer(ctx context.Context, c *Course, label string) (*Scorer, error) {
+	var usable []string
+	for _, field := range c.Schema().Fields() {
+		if stored, _ := c.Job.Source.Schema().FieldsByName(field.Name); len(stored) == 1 && isLabel(field.Type) && isLabel(stored[0].Type) {
+			usable = append(usable, field.Name)
+		}
+	}
+	if !slices.Contains(usable, label) {
+		return nil, fmt.Errorf("--label is %q; name a stored and delivered column of single values: %.400s", label, strings.Join(usable, ", "))
+	}
+	s := &Scorer{label: label, column: c.Schema().FieldIndices(label)[0], ideal: map[int64]float64{}}
+	return s, s.count(ctx, c.Job.Source.(source.Projector))
+}
+
+func isLabel(t arrow.DataType) bool {
+	kind := cell.KindOf(cell.Plain(t))
+	return kind != cell.Other && kind != cell.Null
+}
+
+func (s *Scorer) count(ctx context.Context, table source.Projector) error {
+	src, err := table.Project(ctx, []string{s.label})
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	loader, err := millrace.NewContext(ctx, src, millrace.Options{NoShuffle: true, BatchSize: 1 << 14, Epochs: 1})
+	if err != nil {
+		return err
+	}
+	defer loader.Close()
+	counts := map[uint64]int64{}
+	for batch, err := range loader.Epoch(ctx, 0).All() {
+		if err != nil {
+			return err
+		}
+		for _, key := range s.keysOf(batch.Column(0)) {
+			counts[key]++
+		}
+		s.rows += batch.NumRows()
+		batch.Release()
+		if len(counts) > mostLabels {
+			return fmt.Errorf("--label is %q, which has over %d values; name a column of classes", s.label, mostLabels)
+		}
+	}
+	for _, count := range counts {
+		s.counts = append(s.counts, count)
+	}
+	slices.Sort(s.counts)
+	return nil
+}
+
+// keysOf returns a number for each row that is the same for equal values. It is valid until the next call.
+func (s *Scorer) keysOf(labels arrow.Array) []uint64 {
+	const null = 0x9e3779b97f4a7c15
+	c := cell.Find(labels.Data(), nil)
+	var key func(i int) uint64
+	switch cell.KindOf(c.Type) {
+	case cell.Text:
+		text := c.Texts()
+		key = func(i int) uint64 { return xxh3.HashString(text(i)) }
+	case cell.Float:
+		float := c.Floats()
+		key = func(i int) uint64 { return math.Float64bits(float(i)) }
+	default:
+		integer := c.Ints()
+		key = func(i int) uint64 { return uint64(integer(i)) }
+	}
+	s.keys = slices.Grow(s.keys[:0], labels.Len())[:labels.Len()]
+	for row := range s.keys {
+		if i := c.At(row); i >= 0 {
+			s.keys[row] = key(i)
+		} else {
+			s.keys[row] = null
+		}
+	}
+	return s.keys
+}
+
+func (s *Scorer) add(step Step) {
+	if step.Epoch != s.epoch {
+		s.endEpoch()
+		s.epoch = step.Epoch
+	}
+	keys, rows := s.keysOf(step.Column(s.column)), step.NumRows()
+	slices.Sort(keys)
+	var entropy float64
+	for lo, hi := range runs(keys) {
+		entropy += surprise(int64(hi-lo), rows)
+	}
+	ideal, known := s.ideal[rows]
+	if !known {
+		ideal = idealEntropy(s.counts, s.rows, min(rows, s.rows))
+		s.ideal[rows] = ideal
+	}
+	s.steps = append(s.steps, entropies{1, entropy, ideal})
+}
+
+func (s *Scorer) endEpoch() {
+	for i, step := range s.steps {
+		s.tenths[i*len(s.tenths)/len(s.steps)].add(step)
+	}
+	s.steps = s.steps[:0]
+}
+
+func (s *Scorer) score() *Score {
+	s.endEpoch()
+	score := &Score{Label: s.label, Labels: len(s.counts)}
+	var all entropies
+	for _, tenth := range s.tenths {
+		if all.add(tenth); tenth.batches > 0 {
+			score.Along = append(score.Along, tenth.ratio())
+		}
+	}
+	if all.batches == 0 {
+		return nil
+	}
+	score.Entropy, score.Ideal, score.Ratio = all.seen/all.batches, all.ideal/all.batches, all.ratio()
+	return score
+}
+
+// runs yields the start and the end of each run of equal values.
+func runs[T comparable](sorted []T) func(func(lo, hi int) bool) {
+	return func(yield func(int, int) bool) {
+		for lo, hi := 0, 1; lo < len(sorted); hi++ {
+			if hi == len(sorted) || sorted[hi] != sorted[lo] {
+				if !yield(lo, hi) {
+					return
+				}
+				lo = hi
+			}
+		}
+	}
+}
+
+// surprise is one label's term in the entropy of a batch.
+func surprise(count, batch int64) float64 {
+	p := float64(count) / float64(batch)
+	return -p * math.Log2(p)
+}
+
+// idealEntropy is the expected entropy of a batch drawn without replacement, in which each label's count is
+// hypergeometric. The counts must be sorted.
+func idealEntropy(counts []int64, rows, batch int64) (entropy float64) {
+	logChoose := func(n, k int64) float64 {
+		all, _ := math.Lgamma(float64(n + 1))
+		in, _ := math.Lgamma(float64(k + 1))
+		out, _ := math.Lgamma(float64(n - k + 1))
+		return all - in - out
+	}
+	for lo, hi := range runs(counts) {
+		count := counts[lo]
+		mean := float64(batch) * float64(count) / float64(rows)
+		reach := 8*math.Sqrt(mean) + 8 // beyond it the chances are negligible
+		for k := max(1, batch-(rows-count), int64(mean-reach)); k <= min(batch, count, int64(mean+reach)); k++ {
+			chance := math.Exp(logChoose(count, k) + logChoose(rows-count, batch-k) - logChoose(rows, batch))
+			entropy += float64(hi-lo) * chance * surprise(k, batch)
+		}
+	}
+	return entropy
+}

@@ -1,0 +1,138 @@
+package trial
+
+import (
+	"iter"
+
+	"github.com/millrace-io/millrace"
+	"github.com/millrace-io/millrace/internal/job"
+	"github.com/millrace-io/millrace/partition"
+	"github.com/millrace-io/millrace/source"
+)
+
+// A Survey is what an epoch would do, worked out without reading data.
+type Survey struct {
+	Source   string            `json:"source"`
+	Kind     job.Kind          `json:"kind"`
+	Settings map[string]string `json:"settings,omitempty"`
+	Files    int               `json:"files"`
+	Groups   int               `json:"groups"`
+	Columns  []Column          `json:"columns"`
+	Epoch    int               `json:"epoch"`
+	// ResumedAt counts the epoch's steps that a state has taken. The loads are those since its last change of world size.
+	ResumedAt int64 `json:"resumed_at,omitempty"`
+	millrace.Plan
+	Shuffled     bool `json:"shuffled"`
+	Transforming bool `json:"transforming"`
+
+	ChunksInWindow    float64 `json:"chunks_in_window"`
+	ReadAmplification float64 `json:"read_amplification"`
+
+	Ranks []millrace.Load `json:"ranks"`
+	// WholeChunks is what dealing whole chunks to the ranks would give. Unaligned is what cutting the rows into equal
+	// shares, and then each share into new chunks, would give. Both read one chunk at a time.
+	WholeChunks []millrace.Load `json:"whole_chunks"`
+	Unaligned   []millrace.Load `json:"unaligned"`
+
+	// Step, if one was asked for, holds its rows.
+	Step *StepRows `json:"step,omitempty"`
+}
+
+// A Column is a delivered column.
+type Column struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
+}
+
+// StepRows are the rows of one step of one rank, in order.
+type StepRows struct {
+	Rank   int               `json:"rank"`
+	Number int64             `json:"number"`
+	Rows   []millrace.Origin `json:"rows"`
+}
+
+// Survey describes the first epoch and, unless step is nil, lists that step's rows.
+func (c *Course) Survey(step *int64) (*Survey, error) {
+	layout, opts := c.Job.Source.Layout(), c.Job.Options
+	s := &Survey{
+		Source: c.Job.Name, Kind: c.Job.Kind, Settings: layout.Settings, Files: len(layout.Files), Groups: len(layout.Groups),
+		Epoch: c.First, Plan: c.Plan(), Shuffled: !opts.NoShuffle, Transforming: len(opts.Transforms) > 0, Ranks: c.Loads(c.First),
+	}
+	if opts.Resume != nil {
+		s.ResumedAt = opts.Resume.Step()
+	}
+	for _, field := range c.Schema().Fields() {
+		s.Columns = append(s.Columns, Column{field.Name, field.Type.String()})
+	}
+	all := Sum(s.Ranks)
+	s.ChunksInWindow = float64(all.Chunks) / float64(max(all.Windows, 1))
+	s.ReadAmplification = millrace.Stats{Fetched: all.Fetched, Needed: all.Stored}.Amplification()
+
+	chunks := partition.Chunk(layout.GroupRows(), s.ChunkSize)
+	order := chunks.All()
+	if s.Shuffled {
+		order = partition.Shuffle(chunks, opts.Seed, c.First)
+	}
+	others := otherLoaders{source.NewIndex(c.Job.Source), s.Plan, int64(len(s.Ranks))}
+	s.WholeChunks, s.Unaligned = others.wholeChunks(order), others.unaligned(order)
+
+	if step != nil {
+		rows, err := c.StepRows(c.First, *step)
+		if err != nil {
+			return nil, err
+		}
+		s.Step = &StepRows{opts.Rank, *step, rows}
+	}
+	return s, nil
+}
+
+// Sum adds up the ranks' loads.
+func Sum(loads []millrace.Load) (all millrace.Load) {
+	for _, l := range loads {
+		all.Rows, all.Padding, all.Steps = all.Rows+l.Rows, all.Padding+l.Padding, all.Steps+l.Steps
+		all.Windows, all.Chunks = all.Windows+l.Windows, all.Chunks+l.Chunks
+		all.Reads, all.Fetched, all.Stored = all.Reads+l.Reads, all.Fetched+l.Fetched, all.Stored+l.Stored
+	}
+	return all
+}
+
+// otherLoaders works out the loads that other ways of sharing an epoch give.
+type otherLoaders struct {
+	index source.Index
+	plan  millrace.Plan
+	world int64
+}
+
+func (o otherLoaders) read(load *millrace.Load, rows partition.Range) {
+	for _, req := range o.index.Requests([]partition.Range{rows}) {
+		cost := o.index.Cost(req)
+		load.Reads, load.Fetched, load.Stored = load.Reads+1, load.Fetched+cost.Fetched, load.Stored+cost.Stored
+	}
+	load.Rows += rows.Len()
+	load.Steps = (load.Rows + o.plan.BatchSize - 1) / o.plan.BatchSize
+	load.Chunks = (load.Rows + o.plan.ChunkSize - 1) / o.plan.ChunkSize
+}
+
+func (o otherLoaders) wholeChunks(order iter.Seq[partition.Range]) []millrace.Load {
+	loads, dealt := make([]millrace.Load, o.world), int64(0)
+	for chunk := range order {
+		load := &loads[dealt%o.world]
+		o.read(load, chunk)
+		load.Chunks, dealt = load.Reads, dealt+1
+	}
+	return loads
+}
+
+func (o otherLoaders) unaligned(order iter.Seq[partition.Range]) []millrace.Load {
+	loads, rank := make([]millrace.Load, o.world), int64(0)
+	for chunk := range order {
+		for chunk.Len() > 0 {
+			load, share := &loads[rank], (o.plan.Rows+o.world-1-rank)/o.world
+			n := min(chunk.Len(), share-load.Rows, o.plan.ChunkSize-load.Rows%o.plan.ChunkSize)
+			o.read(load, partition.Range{Lo: chunk.Lo, Hi: chunk.Lo + n})
+			if chunk.Lo += n; load.Rows == share {
+				rank++
+			}
+		}
+	}
+	return loads
+}
