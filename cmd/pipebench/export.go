@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/millrace-io/millrace/export"
 	"github.com/millrace-io/millrace/internal/job"
 	"github.com/millrace-io/millrace/internal/report"
+	"github.com/millrace-io/millrace/source/export"
 	"github.com/millrace-io/millrace/source/remote"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	arrowmemory "github.com/apache/arrow-go/v18/arrow/memory"
 
-	"github.com/millrace-io/millrace/export"
+	"github.com/millrace-io/millrace/source/export"
 	"github.com/millrace-io/millrace/source/memory"
 )
 

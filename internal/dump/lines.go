@@ -79,7 +79,7 @@ func appenderOf(data arrow.ArrayData) appender {
 	if extension, ok := data.DataType().(arrow.ExtensionType); ok && extension.ExtensionName() == "arrow.uuid" {
 		value = uuids(c.Texts())
 	}
-	if c.Index == nil && c.Validity() == nil && c.Type.ID() != arrow.NULL {
+	if c.Index == nil && c.Valid == nil {
 		return value
 	}
 	return func(b []byte, row int) []byte {

@@ -119,7 +119,9 @@ func kernelFor(typ arrow.DataType, parts []arrow.ArrayData) kernel {
 	case *arrow.RunEndEncodedType:
 		return runEnds(typ, parts)
 	}
-	return func(*output, picks) error { return fmt.Errorf("the type %v is not supported; leave its column out", typ) }
+	return func(*output, picks) error {
+		return fmt.Errorf("the type %v is not supported; leave its column out", typ)
+	}
 }
 
 func both(first, second kernel) kernel {

@@ -103,3 +103,6 @@ func Record(schema *arrow.Schema, columns []arrow.ArrayData, rows int) arrow.Rec
 	}
 	return array.NewRecordBatch(schema, arrays, int64(rows))
 }
+
+// Adjacent reports whether next is the slice that follows last in one array, so that [Concat] would not copy them.
+func Adjacent(last, next arrow.ArrayData) bool { return adjacent([]arrow.ArrayData{last, next}) }

@@ -14,10 +14,10 @@ import (
 	"golang.org/x/term"
 
 	"github.com/millrace-io/millrace"
-	"github.com/millrace-io/millrace/export"
 	"github.com/millrace-io/millrace/internal/human"
 	"github.com/millrace-io/millrace/internal/trial"
 	"github.com/millrace-io/millrace/prefetch"
+	"github.com/millrace-io/millrace/source/export"
 )
 
 // A View returns what to show now, so long after the work began.

@@ -71,9 +71,9 @@ func call(id int64, method string, encoded []byte) (any, error) {
 	}
 	var args struct {
 		Number, Received int64
-		Epoch          int
-		Path           string
-		State          millrace.State
+		Epoch            int
+		Path             string
+		State            millrace.State
 	}
 	if err := json.Unmarshal(encoded, &args); err != nil {
 		return nil, job.Usage(err)

@@ -79,7 +79,7 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 		signed(closed.URL + "/a"):       "dial tcp",
 		signed("gopher://127.0.0.1/a"):  "gopher:// locations are not supported",
 		"s3://data/private":             "access was denied (AccessDenied)",
-		"s3://key:a/hunter2@data/a":      "s3://data/a: keys do not go in the URL",
+		"s3://key:a/hunter2@data/a":     "s3://data/a: keys do not go in the URL",
 		"s3:///a":                       "no bucket is named",
 	} {
 		store := newStore(t, remote.Options{Token: "hunter2", Timeout: 500 * time.Millisecond, Patience: 100 * time.Millisecond})

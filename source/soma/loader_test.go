@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-io/millrace"
-	"github.com/millrace-io/millrace/export"
 	"github.com/millrace-io/millrace/source"
+	"github.com/millrace-io/millrace/source/export"
 	"github.com/millrace-io/millrace/source/parquet"
 	"github.com/millrace-io/millrace/source/soma"
 	"github.com/millrace-io/millrace/source/sourcetest"

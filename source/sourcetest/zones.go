@@ -50,7 +50,7 @@ func checkZones(zones, values []filter.Zone, column arrow.DataType) error {
 	}
 	var end int64
 	for _, zone := range zones {
-		if zone.Rows.Lo < end || zone.Rows.Len() < 0 || zone.Rows.Hi > int64(len(values)) {
+		if zone.Rows.Lo < end || zone.Rows.Hi < zone.Rows.Lo || zone.Rows.Hi > int64(len(values)) {
 			return fmt.Errorf("the zone of rows %v is out of order, or outside the group", zone.Rows)
 		}
 		end = zone.Rows.Hi

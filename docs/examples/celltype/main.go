@@ -1,6 +1,6 @@
 // Celltype trains a linear cell-type classifier on a SOMA experiment, and reports its accuracy on held-out cells.
 //
-//	go run ./examples/celltype -label cell_type EXPERIMENT
+//	go run ./docs/examples/celltype -label cell_type EXPERIMENT
 package main
 
 import (
