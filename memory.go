@@ -19,7 +19,7 @@ type resources struct {
 	readers int   // reads in flight
 	busy    int   // workers in each pool after the reads
 	windows int64 // bytes for windows
-	ahead   int64 // bytes of each window that may be permuted ahead
+	scratch int64 // bytes of a column that may be permuted whole
 }
 
 // spend sets the plan's Workers, Prefetch, ReadBatchSize and memory figures. It works in floating point, since the
@@ -47,26 +47,28 @@ func (p *Plan) spend(opts Options, schema *arrow.Schema, readers int) (r resourc
 	}
 
 	count := (mine + p.WindowSize - 1) / p.WindowSize
-	window, narrow := bytes((mine+count-1)/count, p.RowBytes+source.IndexBytes), 0.0
-	if window *= 1 + 1.0/32; !opts.NoShuffle { // windows differ a little, and a pass for each would be dear
-		narrow = window * float64(narrowBytes(schema, p.RowBytes)) / float64(p.RowBytes+source.IndexBytes)
+	rows := (mine + count - 1) / count
+	window := bytes(rows, p.RowBytes+source.IndexBytes) * (1 + 1.0/32) // windows differ a little, and a pass for each would be dear
+	var column, scratch float64                                        // the largest narrow column, and what permuting those takes
+	if !opts.NoShuffle {
+		widest, all := narrowBytes(schema, p.RowBytes)
+		column, scratch = bytes(rows, widest), bytes(rows, min(int64(p.Workers)*widest, all))
 	}
-	// A narrow column is free again once it is permuted, so the next window needs less room of its own.
 	r.readers = max(readers, p.Workers)
 	inFlight := min(float64(r.readers+2)*min(source.ReadBytes, window), 512<<20)
-	wanted := max(2*window-narrow*3/4, inFlight)
+	wanted := max(2*window, inFlight)
 	if readers > 0 {
 		wanted = window + max(window, inFlight)
 	}
 
 	const usable = 7.0 / 8 // the pools round sizes up, and decoding needs scratch space
-	fastest := (batches(p.Workers, p.Prefetch) + wanted + 2*narrow) / usable
+	fastest := (batches(p.Workers, p.Prefetch) + wanted + scratch) / usable
 	least := (batches(1, cmp.Or(opts.Prefetch, 1)) + window) / usable
 	p.LeastMemory, p.FastestMemory = int64(least)+1, int64(fastest)+1
 	p.Memory = cmp.Or(opts.Memory, max(min(p.FastestMemory, mostDefaultMemory), p.LeastMemory))
 
 	budget := float64(p.Memory) * usable
-	room := max(budget-wanted-2*narrow, min(budget/2, budget-window), budget/8)
+	room := max(budget-wanted-scratch, min(budget/2, budget-window), budget/8)
 	for r.busy = p.Workers; batches(r.busy, p.Prefetch) > room; {
 		if opts.Prefetch == 0 && p.Prefetch > 1 && (r.busy == 1 || batches(r.busy-1, p.Prefetch) > batches(r.busy, p.Prefetch/2)) {
 			p.Prefetch /= 2
@@ -77,27 +79,31 @@ func (p *Plan) spend(opts Options, schema *arrow.Schema, readers int) (r resourc
 		}
 	}
 	left := budget - batches(r.busy, p.Prefetch)
-	ahead := min(narrow, max(left-min(wanted, window*5/4), 0)/2)
-	left = max(left-2*ahead, budget/4, 1)
-	r.ahead, r.windows = int64(ahead*9/8), int64(left)
+	if left-scratch >= window {
+		left, r.scratch = left-scratch, int64(2*column) // windows differ, and strings are only estimated
+	}
+	left = max(left, budget/4, 1)
+	r.windows = int64(left)
 	r.readers = min(r.readers, max(int(left)>>20, 1))
 	p.Passes = int(source.Passes(int64(window), r.windows))
 	return r
 }
 
-// narrowBytes estimates how much of a row is in columns that [source.Mix] permutes ahead.
-func narrowBytes(schema *arrow.Schema, row int64) int64 {
-	var narrow, variable int64
-	rest := row
+// narrowBytes estimates a row of the widest column that [source.Mix] permutes whole, and of all of them.
+func narrowBytes(schema *arrow.Schema, row int64) (widest, all int64) {
+	variable := row
+	for _, field := range schema.Fields() {
+		variable -= gather.FixedSize(field.Type)
+	}
 	for _, field := range schema.Fields() {
 		bytes := gather.FixedSize(field.Type)
-		if rest -= bytes; bytes > source.NarrowBytes {
+		if bytes > source.NarrowBytes || !gather.Flat(field.Type) {
 			continue
 		}
-		narrow += bytes
 		if _, fixed := field.Type.(arrow.FixedWidthDataType); !fixed {
-			variable += source.NarrowBytes
+			bytes = min(bytes+variable, source.NarrowBytes)
 		}
+		widest, all = max(widest, bytes), all+bytes
 	}
-	return narrow + min(rest, variable)
+	return widest, min(all, row)
 }

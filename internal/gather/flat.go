@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
 	"github.com/millrace-io/millrace/internal/pool"
 )
@@ -37,6 +38,7 @@ func words[T any](parts []arrow.ArrayData, buffer, width int) kernel {
 	values := valuesOf[T](parts, buffer, 1)
 	return func(out *output, p picks) error {
 		dst := pool.Cast[T](out.buffer(p.n * width))
+		permuteWords(dst, values[0], p.indices)
 		takeWords(dst, values, p.rows)
 		for _, s := range p.spans {
 			dst = dst[copy(dst, values[s.Part][s.Lo:s.Hi]):]
@@ -91,12 +93,21 @@ func (b *bitmap) bit(row uint32) byte {
 func (b *bitmap) word(row, n int) uint64 {
 	at := (b.offset + uint(row)) & b.mask
 	var word [8]byte
-	copy(word[:], b.bytes[at/8:])
+	if rest := b.bytes[at/8:]; len(rest) >= 8 {
+		word = [8]byte(rest)
+	} else {
+		copy(word[:], rest)
+	}
 	return binary.LittleEndian.Uint64(word[:]) >> (at % 8) & (1<<n - 1)
 }
 
 // gather fills dst with the picked bits, and returns how many are set.
 func (m bitmaps) gather(dst []byte, p picks) (set int) {
+	if first := &m[0]; len(p.indices) >= 8 && first.offset == 0 && first.mask != 0 {
+		octets := pool.Cast[[8]uint32](pool.Bytes(p.indices))
+		permuteBits(dst, first.bytes, octets)
+		set, dst, p.indices = bitutil.CountSetBits(dst, 0, 8*len(octets)), dst[len(octets):], p.indices[8*len(octets):]
+	}
 	for ; len(p.rows) >= 8; p.rows, dst = p.rows[8:], dst[1:] {
 		r := (*[8]Row)(p.rows)
 		dst[0] = m[r[0].Part].bit(r[0].Index) | m[r[1].Part].bit(r[1].Index)<<1 |
@@ -113,7 +124,11 @@ func (m bitmaps) gather(dst []byte, p picks) (set int) {
 			word := m[s.Part].word(row, n)
 			set += bits.OnesCount64(word)
 			pending |= word << held
-			for held += n; held >= 8; held -= 8 {
+			if held += n; len(dst) >= 8 {
+				binary.LittleEndian.PutUint64(dst, pending)
+				dst, pending, held = dst[held/8:], pending>>(held&^7), held%8
+			}
+			for ; held >= 8; held -= 8 {
 				dst[0], dst, pending = byte(pending), dst[1:], pending>>8
 			}
 		}

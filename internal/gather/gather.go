@@ -133,16 +133,22 @@ func both(first, second kernel) kernel {
 	}
 }
 
-// picks are n chosen rows, as rows or as spans.
+// picks are n chosen rows: as indices into the first part, as rows or as spans.
 type picks struct {
-	rows  []Row
-	spans []Span
-	n     int
+	indices []uint32
+	rows    []Row
+	spans   []Span
+	n       int
 }
 
 // all yields the picks as spans.
 func (p picks) all() iter.Seq[Span] {
 	return func(yield func(Span) bool) {
+		for _, index := range p.indices {
+			if !yield(Span{0, int(index), int(index) + 1}) {
+				return
+			}
+		}
 		for _, r := range p.rows {
 			if !yield(Span{int(r.Part), int(r.Index), int(r.Index) + 1}) {
 				return
@@ -182,10 +188,12 @@ func (o *output) child(c *Column, p picks) error {
 }
 
 // spans returns scratch space for n spans.
-func (o *output) spans(n int) []Span {
-	b := pool.Dirty(o.mem, n*pool.SizeOf[Span]())
+func (o *output) spans(n int) []Span { return pool.Cast[Span](o.scratchBytes(n * pool.SizeOf[Span]())) }
+
+func (o *output) scratchBytes(size int) []byte {
+	b := pool.Dirty(o.mem, size)
 	o.scratch = append(o.scratch, b)
-	return pool.Cast[Span](b)
+	return b
 }
 
 func (o *output) release() {

@@ -28,7 +28,7 @@ func childColumns(parts []arrow.ArrayData) []*Column {
 
 // beneath returns the picks of a child that has size elements in each row of parts.
 func beneath(out *output, parts []arrow.ArrayData, size int, p picks) picks {
-	inner := picks{spans: out.spans(len(p.rows) + len(p.spans))[:0], n: p.n * size}
+	inner := picks{spans: out.spans(len(p.indices) + len(p.rows) + len(p.spans))[:0], n: p.n * size}
 	for s := range p.all() {
 		first := parts[s.Part].Offset()
 		inner.spans = append(inner.spans, Span{s.Part, (first + s.Lo) * size, (first + s.Hi) * size})

@@ -34,14 +34,13 @@ func Concat(mem memory.Allocator, records []arrow.RecordBatch) (arrow.RecordBatc
 		records[0].Retain()
 		return records[0], nil
 	}
-	spans, rows := make([]Span, len(records)), 0
-	for i, record := range records {
-		spans[i] = Span{Part: i, Hi: int(record.NumRows())}
-		rows += spans[i].Hi
+	rows := 0
+	for _, record := range records {
+		rows += int(record.NumRows())
 	}
 	return byColumn(records, rows, func(parts []arrow.ArrayData) (arrow.ArrayData, error) {
 		if !adjacent(parts) {
-			return Spans(mem, parts, spans)
+			return Join(mem, parts)
 		}
 		first := parts[0].(*array.Data)
 		nulls := array.UnknownNullCount

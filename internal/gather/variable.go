@@ -38,9 +38,7 @@ func elements[O offset](out *output, offsets [][]O, p picks) (picks, error) {
 		}
 		ends := offsets[s.Part][s.Lo : s.Hi+1]
 		shift := O(total) - ends[0]
-		for j, end := range ends[1:] {
-			dst[j] = end + shift
-		}
+		shiftOffsets(dst, ends[1:], shift)
 		dst = dst[len(ends)-1:]
 		inner.spans[i] = Span{s.Part, int(ends[0]), int(ends[len(ends)-1])}
 		total += inner.spans[i].Hi - inner.spans[i].Lo
@@ -51,6 +49,14 @@ func elements[O offset](out *output, offsets [][]O, p picks) (picks, error) {
 	return inner, nil
 }
 
+//go:noinline
+func shiftOffsets[O offset](dst, src []O, shift O) {
+	dst = dst[:len(src)]
+	for i, end := range src {
+		dst[i] = end + shift
+	}
+}
+
 func binaries[O offset](parts []arrow.ArrayData) kernel {
 	offsets := valuesOf[O](parts, 1, 1)
 	values := make([][]byte, len(parts))
@@ -58,6 +64,9 @@ func binaries[O offset](parts []arrow.ArrayData) kernel {
 		values[i] = bytesOf(part, 2)
 	}
 	return func(out *output, p picks) error {
+		if p.indices != nil {
+			return permuteBinaries(out, offsets[0], values[0], p.indices)
+		}
 		inner, err := elements(out, offsets, p)
 		if err == nil {
 			takeBytes(out.buffer(inner.n), values, inner.spans)

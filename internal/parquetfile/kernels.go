@@ -42,7 +42,17 @@ func lookup(dst, dictionary []byte, indices []uint32, width int) bool {
 
 func lookupAs[T any](dstBytes, dictionaryBytes []byte, indices []uint32) bool {
 	dst, dictionary := pool.Cast[T](dstBytes)[:len(indices)], pool.Cast[T](dictionaryBytes)
-	for i, index := range indices {
+	n, i := uint(len(dictionary)), 0
+	for ; i+4 <= len(indices); i += 4 {
+		in, out := (*[4]uint32)(unsafe.Pointer(&indices[i])), (*[4]T)(unsafe.Pointer(&dst[i]))
+		a, b, c, d := uint(in[0]), uint(in[1]), uint(in[2]), uint(in[3])
+		if a >= n || b >= n || c >= n || d >= n {
+			return false
+		}
+		out[0], out[1], out[2], out[3] = dictionary[a], dictionary[b], dictionary[c], dictionary[d]
+	}
+	dst = dst[i:]
+	for i, index := range indices[i:] {
 		if uint(index) >= uint(len(dictionary)) {
 			return false
 		}
