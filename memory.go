@@ -49,8 +49,10 @@ func (p *Plan) spend(opts Options, schema *arrow.Schema, readers int) (r resourc
 	count := (mine + p.WindowSize - 1) / p.WindowSize
 	rows := (mine + count - 1) / count
 	window := bytes(rows, p.RowBytes+source.IndexBytes) * (1 + 1.0/32) // windows differ a little, and a pass for each would be dear
-	var column, scratch float64                                        // the largest narrow column, and what permuting those takes
-	if !opts.NoShuffle {
+	var column, scratch float64                                        // the largest narrow column, and the bytes that no window answers for
+	if opts.NoShuffle {
+		scratch = 2 * min(source.ReadBytes, window) // batches are slices, and keep their reads alive after the window
+	} else {
 		widest, all := narrowBytes(schema, p.RowBytes)
 		column, scratch = bytes(rows, widest), bytes(rows, min(int64(p.Workers)*widest, all))
 	}
@@ -79,7 +81,9 @@ func (p *Plan) spend(opts Options, schema *arrow.Schema, readers int) (r resourc
 		}
 	}
 	left := budget - batches(r.busy, p.Prefetch)
-	if left-scratch >= window {
+	if opts.NoShuffle {
+		left = max(left-scratch, left*2/3)
+	} else if left-scratch >= window {
 		left, r.scratch = left-scratch, int64(2*column) // windows differ, and strings are only estimated
 	}
 	left = max(left, budget/4, 1)

@@ -64,7 +64,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory(dir=HOME) as out:
                 start = time.perf_counter()
                 report, peak = measure(PIPEBENCH, "export", *files, "--out", Path(out, "rows"), "--json", *flags)
-                mine = Run("millrace", report["written"], time.perf_counter() - start, peak)
+                mine = Run("millrace", report["rows"], time.perf_counter() - start, peak)
             show(f"export: {workload}, {case}", mine, theirs)
 
 

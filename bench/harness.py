@@ -23,9 +23,23 @@ sys.exit(status != 0)
 """
 
 
+# Each yardstick workload's rows in a batch, a chunk and a window.
+JOBS = {
+    "embed": (128, 4096, 32768),
+    "embed-onegroup": (128, 32768, 32768),
+    "tabular": (4096, 65536, 524288),
+    "tokens": (128, 4096, 32768),
+    "cells": (128, 1024, 16384),
+}
+
+
+def sizes(batch: int, chunk: int, window: int) -> list[object]:
+    return ["--batch-size", batch, "--chunk-size", chunk, "--window-size", window]
+
+
 @dataclass
 class Run:
-    """The fastest epoch of one process."""
+    """One epoch of one process."""
 
     name: str
     rows: int
@@ -46,10 +60,11 @@ def measure(*command: object) -> tuple[dict[str, Any], int]:
     return json.loads(report), int(peak)
 
 
-def ours(source: object, *flags: object, epochs: int = 3) -> Run:
-    """Time `pipebench run`."""
-    report, peak = measure(PIPEBENCH, "run", source, "--json", "--epochs", epochs, *flags)
-    best = min(report["epochs"], key=lambda epoch: epoch["seconds"])
+def ours(source: object, *flags: object, epochs: int = 3, under: tuple[str, ...] = ()) -> Run:
+    """Time `pipebench run`. The last epoch is read ahead and reads none ahead itself, so one more runs untimed."""
+    count = epochs + (epochs > 1)
+    report, peak = measure(*under, PIPEBENCH, "run", source, "--json", "--epochs", count, *flags)
+    best = min(report["epochs"][:epochs], key=lambda epoch: epoch["seconds"])
     return Run("millrace", best["rows"], best["seconds"], peak, report)
 
 
@@ -57,6 +72,20 @@ def peer(script: Path, *args: object, env: str = "main") -> Run:
     """Time a script that reports as the yardstick's peers do, in one of the yardstick's Pythons."""
     report, peak = measure(HOME / env / "bin/python", script, *args)
     return Run(report["peer"], report["rows"], report["rows"] / report["rows_per_second"], peak, report)
+
+
+def pyarrow(folder: Path, batch: int, window: int, *flags: object) -> Run:
+    """Time the yardstick's pyarrow loader, which is the fastest peer at shuffling."""
+    return peer(PEERS / "peers.py", "pyarrow", folder, "--batch", batch, "--window", window, *flags)
+
+
+def workload(name: str, seed: int, scale: float) -> Path:
+    """Another draw of a yardstick workload, written once."""
+    folder = HOME / f"seed-{seed}-scale-{scale}"
+    if not (folder / name / "part-7.parquet").exists():
+        flags = ["--seed", str(seed), "--scale", str(scale), "--only", name]
+        subprocess.check_output([HOME / "main/bin/python", "-B", PEERS / "make_data.py", folder, *flags])
+    return folder / name
 
 
 def show(case: str, mine: Run, theirs: Run) -> None:

@@ -87,7 +87,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             write(case, Path(folder))
             theirs = harness.peer(Path(__file__), name, "--peer", folder)
-            sizes = ["--batch-size", case.batch, "--chunk-size", case.stored, "--window-size", case.window]
+            sizes = harness.sizes(case.batch, case.stored, case.window)
             harness.show(f"ipc {name}", harness.ours(folder, *sizes), theirs)
 
 

@@ -127,10 +127,9 @@ def main() -> None:
     for name in sys.argv[1:] or CASES:
         case = CASES[name]
         folder = written(name, case)
-        sizes = ["--batch-size", case.batch, "--chunk-size", case.group, "--window-size", case.window]
-        job = ["--batch", case.batch, "--window", case.window, "--epochs", 2]
-        theirs = harness.peer(harness.PEERS / "peers.py", "pyarrow", folder, *job)
-        harness.show(f"parquet: {name}", harness.ours(folder, *sizes, epochs=2), theirs)
+        theirs = harness.pyarrow(folder, case.batch, case.window, "--epochs", 2)
+        mine = harness.ours(folder, *harness.sizes(case.batch, case.group, case.window), epochs=2)
+        harness.show(f"parquet: {name}", mine, theirs)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import tempfile
 import time
 from typing import Any
 
-from harness import DATA, PEERS, ROOT, ours, peer, show
+from harness import DATA, JOBS, ROOT, ours, peer, pyarrow, show
 
 FLOATS, IDS, WORDS = ([f"{letter}{i}" for i in range(count)] for letter, count in (("f", 13), ("c", 20), ("s", 6)))
 MASKED = {"masked": FLOATS}
@@ -42,7 +42,7 @@ def into_tensors(case: str, epochs: int) -> None:
     from millrace.torch import Dataset
 
     workload, batch_size, transforms, options = CASES[case]
-    dataset = Dataset(DATA / workload, batch_size=batch_size, transform=transforms, epochs=epochs, **options)
+    dataset = Dataset(DATA / workload, batch_size=batch_size, transform=transforms, **options)
     rates = []
     for _ in range(epochs):
         start = time.perf_counter()
@@ -53,9 +53,9 @@ def into_tensors(case: str, epochs: int) -> None:
 
 def compare(case: str) -> None:
     workload, batch_size, transforms, _ = CASES[case]
-    epochs = 1 if workload == "tabular" else 3  # its epochs are long enough to stand alone
+    epochs = 2 if workload == "tabular" else 3
     mine = peer(ROOT / "bench/pytorch.py", "--time", case, epochs)
-    arrow = peer(PEERS / "peers.py", "pyarrow", DATA / workload, "--batch", batch_size, "--epochs", epochs)
+    arrow = pyarrow(DATA / workload, batch_size, JOBS[workload][2], "--epochs", epochs)
     go = ours(DATA / workload, "--batch-size", batch_size, *(f"--transform={t}" for t in transforms), epochs=epochs)
     go.name = "Go"
     show(case, mine, arrow)

@@ -8,10 +8,10 @@ import (
 )
 
 func Example() {
-	adults := filter.Col("user.age").Ge(18).And(filter.Col("country").In("NZ", "PT"))
+	adults := filter.Col("age").Ge(18).And(filter.Col("country").In("NZ", "PT"))
 	recent := filter.Col("day").Ge(time.Date(2024, 1, 31, 0, 0, 0, 0, time.UTC))
 	fmt.Println(adults.And(recent))
-	// Output: user.age >= 18 and country in ('NZ', 'PT') and day >= '2024-01-31T00:00:00Z'
+	// Output: age >= 18 and country in ('NZ', 'PT') and day >= '2024-01-31T00:00:00Z'
 }
 
 func ExampleParse() {

@@ -85,7 +85,7 @@ func newJudge(e Evidence) *judge {
 	}
 	j.full = j.stage.Share(j.stage.Busy, running) >= saturated
 	wanted := float64(e.CPU.Used + e.CPU.Queued)
-	j.noCores = e.CPU.Cores > 0 && wanted >= saturated*float64(e.CPU.Cores)*float64(w.Elapsed) && (e.CPU.Used > j.work/8 || wanted >= saturated*float64(j.work)) ||
+	j.noCores = e.CPU.Cores > 0 && wanted >= saturated*float64(e.CPU.Cores)*float64(w.Elapsed) && (e.CPU.Used > j.work/8 || wanted >= float64(j.work/2)) ||
 		j.shared() && wanted >= float64(j.work)
 	return j
 }

@@ -11,6 +11,8 @@ dependencies:
   - numpy
   - pyarrow
   - pytorch-cpu
+  - pandas
+  - scipy
   - polars
   - python-duckdb
   - pyiceberg

@@ -26,7 +26,7 @@ func TestFailuresGetOneLineEach(t *testing.T) {
 		{line("run TABLE --resume", write(t, "state.json", []byte("{"))), failed, []string{"damaged"}},
 		{line("run TABLE --label nope"), failed, []string{"nope"}},
 		{line("run TABLE --save-state no/such/folder/state"), failed, []string{"cannot be written"}},
-		{line("export TABLE --out TABLE"), failed, []string{"not empty"}},
+		{line("export TABLE --out TABLE"), failed, []string{"never overwritten"}},
 		{line("run TABLE --no-such-flag"), wrongUsage, []string{"--no-such-flag"}},
 		{line("run TABLE --transform nope"), wrongUsage, []string{"densify"}},
 		{line("run TABLE --snapshot 7"), wrongUsage, []string{"--snapshot is for Iceberg"}},

@@ -66,7 +66,7 @@ func TestSweepRunsEachValue(t *testing.T) {
 	}
 	page := filepath.Join(t.TempDir(), "sweep.html")
 	contains(t, pipebench(t, sweep+" --html", page), "transform-batch-size calls", "1024 128")
-	contains(t, string(must(os.ReadFile(page))), "--transform-batch-size 1024", "<rect")
+	contains(t, string(must(os.ReadFile(page))), "--transform-batch-size=1024", "<rect")
 }
 
 func TestTunedFlagsChangeNoOutput(t *testing.T) {
@@ -105,7 +105,9 @@ func TestThePageInABrowser(t *testing.T) {
 	}
 	const name = "<img src=x onerror=document.body.remove()>"
 	page := filepath.Join(t.TempDir(), "run.html")
-	pipebench(t, "run TABLE --html", page, "--transform", "rename(label, to='"+name+"')", "--label", name)
+	renamed := filepath.Join(t.TempDir(), "renamed")
+	pipebench(t, "export TABLE --columns label --out", renamed, "--transform", "rename(label, to='"+name+"')")
+	pipebench(t, "run --html", page, renamed, "--label", name)
 	dom := string(must(exec.CommandContext(t.Context(), browser, "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
 		"--host-resolver-rules=MAP * ~NOTFOUND", "--user-data-dir="+t.TempDir(), "--dump-dom", "file://"+page).Output()))
 	contains(t, dom, `id="verdict"`, `id="stages"`, `id="queues"`, `id="steps"`, `<path class="busy" d="M0 100V`, "&lt;img src=x")

@@ -19,7 +19,7 @@ var (
 	fields   = []arrow.Field{{Name: "n", Type: i32, Nullable: true}, {Name: "s", Type: str, Nullable: true}}
 
 	numbers = []string{"1", "2", "null", "100", "0"}
-	texts   = []string{`""`, `"a"`, "null", `"exactly 16 bytes"`, `"a string that is longer than any short one"`}
+	texts   = []string{`""`, `"a"`, "null", `"exactly 16 bytes"`, `"a string that is longer than any short one"`, `"` + strings.Repeat("long", 13) + `"`}
 	lists   = []string{"[]", "[1]", "null", "[2,null,3]", "[4,5,6,7,8,9,10,11,12]"}
 	unions  = []string{"[0,1]", `[1,"x"]`, "[0,null]", `[1,"yz"]`}
 )
@@ -98,6 +98,11 @@ func TestEveryTypeMatchesItsRowsReadOneByOne(t *testing.T) {
 				expect(singles)(gather.Records(mem, records, rows))
 				expect(spans)(gather.RecordSpans(mem, records, spans))
 				expect(wholes)(gather.Concat(mem, records))
+				if gather.Flat(c.typ) {
+					checkTake(t, rng, mem, records[0])
+					joined, _ := gather.Concat(memory.DefaultAllocator, records)
+					checkTake(t, rng, mem, joined)
+				}
 
 				head, tail := records[0].NewSlice(0, 1), records[0].NewSlice(1, records[0].NumRows())
 				joined, err := gather.Concat(mem, []arrow.RecordBatch{head, tail})
@@ -108,6 +113,22 @@ func TestEveryTypeMatchesItsRowsReadOneByOne(t *testing.T) {
 			}
 		})
 	}
+}
+
+func checkTake(t *testing.T, rng *rand.Rand, mem memory.Allocator, record arrow.RecordBatch) {
+	t.Helper()
+	indices := make([]uint32, 1+rng.IntN(200))
+	var want []gather.Span
+	for i := range indices {
+		row := rng.IntN(int(record.NumRows()))
+		indices[i], want = uint32(row), append(want, gather.Span{Lo: row, Hi: row + 1})
+	}
+	data, err := gather.NewColumn([]arrow.ArrayData{record.Column(0).Data()}).Take(mem, indices)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer data.Release()
+	check(t, []arrow.RecordBatch{record}, want, gather.Record(record.Schema(), []arrow.ArrayData{data}, len(indices)), nil)
 }
 
 func check(t *testing.T, records []arrow.RecordBatch, want []gather.Span, got arrow.RecordBatch, err error) {

@@ -183,7 +183,7 @@ func TestGroupsEstimateSizes(t *testing.T) {
 			groups, err := f.Groups(t.Context(), allColumns(f))
 			require.NoError(t, err)
 			require.InEpsilon(t, gather.RecordSize(read(t, f, checked(t), rowsFrom(0, record.NumRows())).Records[0]),
-				groups[0].Bytes, 0.3, "%v %d", record.Schema(), groups[0].Bytes)
+				groups[0].Bytes, 0.4, "%d columns", record.NumCols()) // a dictionary does not say how often each string is used
 		}
 	}
 }

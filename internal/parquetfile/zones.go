@@ -66,10 +66,22 @@ type bounds struct {
 	at       uint32 // in File.bounds
 	min, max int8   // lengths, or -1 for none
 	noNaN    bool
+	// inflated is set where Polars gives every dictionary-encoded page the whole chunk's null count, and sums those.
+	inflated bool
+}
+
+// nulls returns a stored null count if it can be trusted.
+func (b bounds) nulls(stored int64) int64 {
+	if b.inflated && stored > 0 {
+		return filter.UnknownNulls
+	}
+	return stored
 }
 
 func (f *File) keepBounds(meta *footer, leaf *node, stored *columnChunk) bounds {
 	b, stats := bounds{at: uint32(len(f.bounds)), min: -1, max: -1}, &stored.Meta.Statistics
+	polars := strings.HasPrefix(meta.CreatedBy, "Polars")
+	b.inflated = polars && slices.ContainsFunc(stored.Meta.Encodings, usesDictionary)
 	if leaf.rep > 0 || leaf.order == unordered {
 		return b
 	}
@@ -85,6 +97,9 @@ func (f *File) keepBounds(meta *footer, leaf *node, stored *columnChunk) bounds 
 	}
 	b.index = spanWithin(stored.ColumnIndex, stored.ColumnIndexLength, f.footer.lo)
 	b.noNaN = stats.NaNs.Valid && stats.NaNs.V == 0
+	if polars && leaf.order == byUnsigned && leaf.width >= leaf.stored { // it merges the pages' bounds as signed numbers
+		return b
+	}
 	least, most := stats.Min, stats.Max
 	if least == nil && most == nil && isNumber {
 		least, most = stats.SignedMin, stats.SignedMax
@@ -136,7 +151,7 @@ func (f *File) Zones(ctx context.Context, column int, req source.ZoneRequest) (r
 		if c.bounds.max >= 0 {
 			most = kept[:c.bounds.max]
 		}
-		result.Zones = []filter.Zone{leaf.zone(partition.Range{Hi: g.rows}, least, most, c.nulls, c.bounds.noNaN)}
+		result.Zones = []filter.Zone{leaf.zone(partition.Range{Hi: g.rows}, least, most, c.bounds.nulls(c.nulls), c.bounds.noNaN)}
 	}
 	return result, nil
 }
@@ -182,7 +197,7 @@ func pageZones(in *fetcher, leaf *node, c *chunk, rows int64) ([]filter.Zone, er
 			least, most = nil, nil
 		}
 		if len(index.Nulls) == pages {
-			nulls = index.Nulls[i]
+			nulls = c.bounds.nulls(index.Nulls[i])
 		}
 		noNaN := c.bounds.noNaN || len(index.NaNs) == pages && index.NaNs[i] == 0
 		zones[i] = leaf.zone(partition.Range{Lo: marks[i].row, Hi: marks[i+1].row}, least, most, nulls, noNaN)

@@ -1,0 +1,11 @@
+"""Run the benchmarks one after another: all.py [NAME...]. docs/performance.md says what they need."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+NAMES = "workloads parquet interfaces scaling verdict ipc iceberg soma filters transforms sql export pytorch".split()
+
+for name in sys.argv[1:] or NAMES:
+    print(f"== {name}", flush=True)
+    subprocess.check_call([sys.executable, "-B", Path(__file__).with_name(f"{name}.py")])
