@@ -33,7 +33,8 @@ func (p *Plan) spend(opts Options, schema *arrow.Schema, readers int) (r resourc
 		r.block = max(min(bytes/p.RowBytes, 1<<16)/p.BatchSize, 1) * p.BatchSize
 	}
 	p.ReadBatchSize = cmp.Or(int64(opts.ReadBatchSize), r.block)
-	p.Prefetch = cmp.Or(opts.Prefetch, int(min(max(2*r.block/p.BatchSize, 2), 1024)))
+	ready := max(2*r.block, min(32<<20, cmp.Or(opts.Memory, mostDefaultMemory)/16)/p.OutputRowBytes)
+	p.Prefetch = cmp.Or(opts.Prefetch, int(min(max(ready/p.BatchSize, 2), 1024)))
 	r.block = max(r.block, p.ReadBatchSize)
 
 	mine := max((p.Rows+int64(opts.WorldSize)-1)/int64(opts.WorldSize), 1)
@@ -50,14 +51,16 @@ func (p *Plan) spend(opts Options, schema *arrow.Schema, readers int) (r resourc
 	rows := (mine + count - 1) / count
 	window := bytes(rows, p.RowBytes+source.IndexBytes) * (1 + 1.0/32) // windows differ a little, and a pass for each would be dear
 	var column, scratch float64                                        // the largest narrow column, and the bytes that no window answers for
+	read := min(source.ReadBytes, window)
 	if opts.NoShuffle {
-		scratch = 2 * min(source.ReadBytes, window) // batches are slices, and keep their reads alive after the window
+		read = min(4*source.ReadBytes, window) // it is already as small as the pages make worthwhile
+		scratch = 2 * read                     // batches are slices, and keep their reads alive after the window
 	} else {
 		widest, all := narrowBytes(schema, p.RowBytes)
 		column, scratch = bytes(rows, widest), bytes(rows, min(int64(p.Workers)*widest, all))
 	}
 	r.readers = max(readers, p.Workers)
-	inFlight := min(float64(r.readers+2)*min(source.ReadBytes, window), 512<<20)
+	inFlight := min(float64(r.readers+3)*read, 512<<20)
 	wanted := max(2*window, inFlight)
 	if readers > 0 {
 		wanted = window + max(window, inFlight)

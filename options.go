@@ -61,7 +61,7 @@ type Options struct {
 	Epochs int
 	// Workers is the size of each pool. The default is one for each core.
 	Workers int
-	// Prefetch is the number of batches kept ready. The default covers two transform batches.
+	// Prefetch is the number of batches kept ready. The default covers 32 MiB or two transform batches, up to 1,024.
 	Prefetch int
 	// Memory is the budget in bytes for all data in the pipeline. The default is what full speed needs, up to 2 GiB.
 	Memory int64

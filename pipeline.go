@@ -49,7 +49,7 @@ func (e *engine) start(ctx context.Context, from position) *run {
 		Workers: e.spent.readers, Memory: e.spent.windows, Allocator: e.windowMem, Traffic: &e.traffic,
 	})
 	batches := source.Mix(windows, source.MixOptions{
-		BlockSize: e.spent.block, BatchSize: plan.ReadBatchSize, Workers: e.spent.busy, Scratch: e.spent.scratch, Allocator: e.batchMem,
+		BlockSize: e.spent.block, BatchSize: plan.ReadBatchSize, Workers: e.spent.busy, Scratch: max(e.spent.scratch, 1), Allocator: e.batchMem,
 	})
 	if len(opts.Transforms) > 0 {
 		batches = transform.Rebatch(batches, transform.RebatchOptions{Size: plan.TransformBatchSize, Allocator: e.batchMem})

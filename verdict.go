@@ -30,9 +30,22 @@ func (l *Loader) Diagnose(ctx context.Context, s Stats) prefetch.Verdict {
 	return prefetch.Judge(prefetch.Evidence{
 		Trainer: s.Trainer, Stages: s.Stages, CPU: s.CPU, Amplification: s.Amplification(),
 		Workers: l.plan.Workers, Memory: l.plan.Memory, FastestMemory: l.plan.FastestMemory, Passes: l.plan.Passes,
+		Usable: func(stage string, workers int) int { return l.usable(s.Stage(stage), workers) },
 		Calls:  func() prefetch.CallCost { return l.callCost(ctx) },
 		Chunks: func() (int64, float64) { return l.defaultChunks(ctx) },
 	})
+}
+
+// usable plans the memory for another number of workers, and returns how many of them a stage could keep busy.
+func (e *engine) usable(s stage.Stats, workers int) int {
+	plan, opts := e.plan, e.opts
+	opts.Workers = workers
+	spent := plan.spend(opts, e.src.Schema(), e.src.Layout().Readers)
+	if s.Name != "read" {
+		return spent.busy
+	}
+	free := spent.windows - min(plan.WindowSize*plan.RowBytes, spent.windows/2) // one window is being delivered
+	return int(min(int64(spent.readers), free/max(s.Bytes/max(s.Batches, 1), 1)))
 }
 
 // defaultChunks plans the same windows with the default chunk size, if that is larger.

@@ -14,7 +14,7 @@ def main() -> None:
         job = os.environ | {"MILLRACE_JOB": f"{batch} {chunk} {window} {DATA / name}"}
         command = ["go", "test", "-run=^$", "-bench=Epoch", "-benchtime=4x", "."]
         output = subprocess.check_output(command, cwd=ROOT, env=job, text=True)
-        for way, nanoseconds, allocations in re.findall(r"Epoch/(\w+).* (\d+) ns/op.* (\d+) allocs/op", output):
+        for way, nanoseconds, allocations in re.findall(r"Epoch/(\w+).*\s(\d+) ns/op.*\s(\d+) allocs/op", output):
             case = f"{name}: {way}, {int(allocations) / theirs.rows:.2f} allocs/row"
             show(case, Run("millrace", theirs.rows, int(nanoseconds) / 1e9), theirs)
 

@@ -12,17 +12,17 @@ EMBED = [DATA / "embed", "--chunk-size", 4096, "--window-size", 32768]
 
 # name: (the right bottleneck, the flags with a place for the strength, the strengths)
 PLANTED = {
-    "slow storage": ("read", "--read-delay {}ms --epochs 2", (30, 60, 120)),
-    "a transform that waits": ("transform", "--transform sleep(row={}us) --epochs 3", (8, 16, 32)),
-    "a transform that computes": ("transform", "--transform spin(row={}us) --epochs 2", (8, 16, 32)),
-    "tiny transform batches": ("transform", "--transform spin(call=1ms) --transform-batch-size {} --epochs 2", (256, 128, 64)),
-    "a slow trainer": ("consumer", "--step-time {}us", (500, 1000, 2000)),
-    "a tight budget": ("read", "--memory {}MiB --epochs 2", (64, 40, 24)),
+    "slow storage": ("read", "--read-delay {}ms", (30, 60, 120)),
+    "a transform that waits": ("transform", "--transform sleep(row={}us)", (8, 16, 32)),
+    "a transform that computes": ("transform", "--transform spin(row={}us)", (4, 8, 16)),
+    "tiny transform batches": ("transform", "--transform spin(call=500us) --transform-batch-size {}", (256, 128, 64)),
+    "a slow trainer": ("consumer", "--step-time {}us --epochs 1", (500, 1000, 2000)),
+    "a tight budget": ("read", "--memory {}MiB", (64, 40, 24)),
 }
 
 
 def run(*flags: object, under: tuple[str, ...] = ()) -> dict[str, Any]:
-    return measure(*under, PIPEBENCH, "run", *EMBED, "--json", *flags)[0]
+    return measure(*under, PIPEBENCH, "run", *EMBED, "--json", "--epochs", 6, *flags)[0]
 
 
 def judge(case: str, right: str, before: dict[str, Any], after: dict[str, Any] | None) -> None:
@@ -31,7 +31,8 @@ def judge(case: str, right: str, before: dict[str, Any], after: dict[str, Any] |
     if cause := verdict.get("cause"):
         line += f" ({cause})"
     if after and (expected := verdict.get("expected_rate")):
-        rate = after["rows_per_second"]
+        steady = after["epochs"][1:-1]  # the forecast leaves out starting and draining
+        rate = sum(epoch["rows"] for epoch in steady) / sum(epoch["seconds"] for epoch in steady)
         line += f"; {rate / verdict['rate']:.1f}x after, {rate / expected - 1:+.0%} from the forecast"
     print(line, flush=True)
 
@@ -52,16 +53,15 @@ def main() -> None:
         for strength in strengths:
             flags = template.format(strength).split()
             before, after = run(*flags), None
-            # The forecast is of the steady rate, so the run after is long enough to hide its start.
             if change := before["verdict"].get("change"):
-                after = run(*flags, f"--{change['option'].replace('_', '-')}", change["value"], "--epochs", 8)
+                after = run(*flags, f"--{change['option'].replace('_', '-')}", change["value"], "--epochs", 12)
             elif before["verdict"].get("expected_rate"):  # it asks for twice the cores
                 before, after = run(*flags, under=("taskset", "-c", "0")), run(*flags, under=("taskset", "-c", "0,1"))
             judge(f"{name}, {strength}", right, before, after)
     for count in (2, 4, 8):
         with rivals(count):
-            before = run("--epochs", 8)
-        judge(f"no spare CPU, {count} rivals", "cpu", before, run("--epochs", 8))
+            before = run()
+        judge(f"no spare CPU, {count} rivals", "cpu", before, run())
 
     step = 2 * 128 / ours(DATA / "embed").rate
     trainer = ours(DATA / "embed", "--step-time", f"{step:.6f}s", epochs=8).report["trainer"]

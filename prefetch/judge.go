@@ -254,8 +254,11 @@ func (j *judge) fullStage() *Verdict {
 	if !j.waits() {
 		workers = min(workers, max(float64(j.CPU.Cores), p.workers+1))
 	}
+	for j.Usable != nil && workers > p.workers+1 && float64(j.Usable(s.Name, int(workers))) < workers {
+		workers--
+	}
 	v.Advice, v.Change = fmt.Sprintf("Raise the workers to %.0f", workers), &Change{Option: "workers", Value: int64(workers)}
-	v.Expected = j.model.pooled(j.Evidence, min(workers, float64(max(s.Taken, 1)))).rate()
+	v.Expected = j.model.pooled(j.Evidence, workers).rate()
 	return v
 }
 

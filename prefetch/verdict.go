@@ -98,6 +98,8 @@ type Evidence struct {
 	Memory, FastestMemory int64
 	Passes                int
 
+	// Usable, if set, returns how many of so many workers the memory would let a stage keep busy.
+	Usable func(stage string, workers int) int
 	// Calls, if set, times the transforms on batches of other sizes. It is called only if they are the bottleneck,
 	// since calls of one size cannot tell a cost for each call from a cost for each row.
 	Calls func() CallCost

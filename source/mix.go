@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/internal/pool"
 	"github.com/millrace-io/millrace/stage"
 )
 
@@ -28,9 +29,9 @@ type MixOptions struct {
 	// Workers is the size of each of the two pools. The default is one for each core.
 	Workers int
 	// Scratch is the size in bytes of the largest narrow column that is permuted whole, which takes each worker that
-	// much more memory. With none, tables of many narrow columns are about half as fast.
+	// much more memory; the default is 64 MiB. With too little, tables of many narrow columns are about half as fast.
 	Scratch int64
-	// Allocator holds the batches. The default is the Go heap.
+	// Allocator holds the batches. The default reuses buffers on the Go heap.
 	Allocator memory.Allocator
 }
 
@@ -42,7 +43,8 @@ type MixOptions struct {
 func Mix(in *stage.Stream[*Window], opts MixOptions) *stage.Stream[Batch] {
 	opts.BlockSize = cmp.Or(opts.BlockSize, 8192)
 	opts.Workers = cmp.Or(opts.Workers, runtime.GOMAXPROCS(0))
-	opts.Allocator = cmp.Or(opts.Allocator, memory.DefaultAllocator)
+	opts.Allocator = pool.Or(opts.Allocator)
+	opts.Scratch = cmp.Or(opts.Scratch, 64<<20)
 
 	columns := stage.Each(in, stage.Config{}, func(w *Window, emit func(mixTask) bool) error {
 		m := newMixer(w, opts)

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/internal/pool"
 	"github.com/millrace-io/millrace/partition"
 	"github.com/millrace-io/millrace/stage"
 )
@@ -35,7 +36,7 @@ type ReadOptions struct {
 	// Memory is the budget for windows, in bytes; the default is 1 GiB. A window that is larger is read in several
 	// passes, each of which keeps only the rows that are next.
 	Memory int64
-	// Allocator holds the windows. The default is the Go heap.
+	// Allocator holds the windows. The default reuses buffers on the Go heap.
 	Allocator memory.Allocator
 	// Traffic, if set, is added to.
 	Traffic *Traffic
@@ -52,7 +53,7 @@ type Traffic struct {
 func Read(in *stage.Stream[partition.Piece], src Source, opts ReadOptions) *stage.Stream[*Window] {
 	opts.Workers = cmp.Or(opts.Workers, runtime.GOMAXPROCS(0))
 	opts.Memory = cmp.Or(opts.Memory, 1<<30)
-	opts.Allocator = cmp.Or(opts.Allocator, memory.DefaultAllocator)
+	opts.Allocator = pool.Or(opts.Allocator)
 	opts.Traffic = cmp.Or(opts.Traffic, new(Traffic))
 	r := &reader{opts, src, NewIndex(src), stage.NewBudget(opts.Memory)}
 

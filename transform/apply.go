@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/internal/pool"
 	"github.com/millrace-io/millrace/stage"
 )
 
@@ -19,13 +20,13 @@ type ApplyOptions struct {
 	Workers int
 	// Key keys the random numbers of the batch that starts at a position in an epoch. The default is those two.
 	Key func(epoch int, row int64) (uint64, uint64)
-	// Allocator is the calls' Mem. The default is the Go heap.
+	// Allocator is the calls' Mem. The default reuses buffers on the Go heap.
 	Allocator memory.Allocator
 }
 
 // Apply adds the stage that calls a bound transform for each batch, on a pool of workers.
 func Apply(in *stage.Stream[Batch], bound Bound, opts ApplyOptions) *stage.Stream[Batch] {
-	mem := cmp.Or(opts.Allocator, memory.DefaultAllocator)
+	mem := pool.Or(opts.Allocator)
 	if opts.Key == nil {
 		opts.Key = func(epoch int, row int64) (uint64, uint64) { return uint64(epoch), uint64(row) }
 	}

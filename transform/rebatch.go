@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/internal/pool"
 	"github.com/millrace-io/millrace/stage"
 )
 
@@ -25,14 +26,14 @@ type RebatchOptions struct {
 	SizeAt func(epoch int, row int64) int64
 	// Skip is how many rows to pass over at the start, when resuming inside a transform batch.
 	Skip int64
-	// Allocator holds the batches that are joined. The default is the Go heap.
+	// Allocator holds the batches that are joined. The default reuses buffers on the Go heap.
 	Allocator memory.Allocator
 }
 
 // Rebatch adds a stage that regroups its input into batches of exactly the given size; only an epoch's last may be
 // shorter. It slices where it can and copies only to join. It releases each input once its rows are passed on.
 func Rebatch(in *stage.Stream[Batch], opts RebatchOptions) *stage.Stream[Batch] {
-	opts.Allocator = cmp.Or(opts.Allocator, memory.DefaultAllocator)
+	opts.Allocator = pool.Or(opts.Allocator)
 	if opts.SizeAt == nil {
 		opts.SizeAt = func(int, int64) int64 { return opts.Size }
 	}

@@ -1,7 +1,6 @@
 package transform
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/internal/pool"
 	"github.com/millrace-io/millrace/stage"
 )
 
@@ -34,14 +34,14 @@ type TailOptions struct {
 	Pad bool
 	// Planned, if set, gives the position in an epoch from which the plan itself repeats rows.
 	Planned func(epoch int) int64
-	// Allocator holds what is added. The default is the Go heap.
+	// Allocator holds what is added. The default reuses buffers on the Go heap.
 	Allocator memory.Allocator
 }
 
 // Tail adds the stage that finishes each epoch of delivered batches, where the plan alone cannot: with padding, or
 // after a transform that changes the row count. It looks one batch ahead, so that the last with rows is marked Last.
 func Tail(in *stage.Stream[Batch], opts TailOptions) *stage.Stream[Batch] {
-	opts.Allocator = cmp.Or(opts.Allocator, memory.DefaultAllocator)
+	opts.Allocator = pool.Or(opts.Allocator)
 	return stage.Loop(in, stage.Config{Name: "tail"}, func(_ context.Context, batches iter.Seq2[Batch, error], emit func(Batch) bool) error {
 		var held Batch
 		pass := func() {

@@ -88,7 +88,11 @@ func permuteBinaries[O offset](out *output, offsets []O, values []byte, indices 
 func findExtents[O offset](dst []extent[O], offsets []O, indices []uint32) {
 	dst, offsets = dst[:len(indices)], offsets[:len(offsets)-1]
 	for i, index := range indices {
-		dst[i] = *(*extent[O])(unsafe.Pointer(&offsets[index]))
+		if pool.SizeOf[O]() == 4 { // one move instead of two
+			*(*uint64)(unsafe.Pointer(&dst[i])) = *(*uint64)(unsafe.Pointer(&offsets[index]))
+		} else {
+			dst[i] = *(*extent[O])(unsafe.Pointer(&offsets[index]))
+		}
 	}
 }
 

@@ -35,6 +35,14 @@ type idleBuffer struct {
 // Heap returns a pool on the Go heap: a buffer that is never freed is collected like any other.
 func Heap() *Pool { return &Pool{backing: heap{}} }
 
+// Or returns mem or, if that is nil, a new pool on the Go heap.
+func Or(mem memory.Allocator) memory.Allocator {
+	if mem == nil {
+		return Heap()
+	}
+	return mem
+}
+
 // Mapped returns a pool whose large buffers are outside the Go heap, where they do not raise the collector's target
 // and go back to the system at once. Every buffer must be freed, and the pool closed.
 func Mapped() *Pool { return &Pool{backing: mapped{}} }
