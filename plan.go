@@ -54,6 +54,11 @@ type Load struct {
 	Stored  int64 `json:"stored"`
 }
 
+// Amplification returns the bytes that would be fetched for each that is needed.
+func (l Load) Amplification() float64 {
+	return Stats{Fetched: l.Fetched, Needed: l.Stored}.Amplification()
+}
+
 // An Origin is where a row is stored.
 type Origin struct {
 	File string `json:"file"`

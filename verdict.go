@@ -30,9 +30,10 @@ func (l *Loader) Diagnose(ctx context.Context, s Stats) prefetch.Verdict {
 	return prefetch.Judge(prefetch.Evidence{
 		Trainer: s.Trainer, Stages: s.Stages, CPU: s.CPU, Amplification: s.Amplification(),
 		Workers: l.plan.Workers, Memory: l.plan.Memory, FastestMemory: l.plan.FastestMemory, Passes: l.plan.Passes,
-		Usable: func(stage string, workers int) int { return l.usable(s.Stage(stage), workers) },
-		Calls:  func() prefetch.CallCost { return l.callCost(ctx) },
-		Chunks: func() (int64, float64) { return l.defaultChunks(ctx) },
+		Planned: func() float64 { return l.Loads(0)[l.opts.Rank].Amplification() },
+		Usable:  func(stage string, workers int) int { return l.usable(s.Stage(stage), workers) },
+		Calls:   func() prefetch.CallCost { return l.callCost(ctx) },
+		Chunks:  func() (int64, float64) { return l.defaultChunks(ctx) },
 	})
 }
 
@@ -44,7 +45,7 @@ func (e *engine) usable(s stage.Stats, workers int) int {
 	if s.Name != "read" {
 		return spent.busy
 	}
-	free := spent.windows - min(plan.WindowSize*plan.RowBytes, spent.windows/2) // one window is being delivered
+	free := spent.windows - min(2*plan.WindowSize*plan.RowBytes, spent.windows/2) // for those being mixed and delivered
 	return int(min(int64(spent.readers), free/max(s.Bytes/max(s.Batches, 1), 1)))
 }
 
@@ -58,8 +59,7 @@ func (e *engine) defaultChunks(ctx context.Context) (size int64, amplification f
 	if other.plan.ChunkSize <= e.plan.ChunkSize {
 		return 0, 0
 	}
-	load := other.Loads(0)[e.opts.Rank]
-	return other.plan.ChunkSize, Stats{Fetched: load.Fetched, Needed: load.Stored}.Amplification()
+	return other.plan.ChunkSize, other.Loads(0)[e.opts.Rank].Amplification()
 }
 
 // A probe remembers what the transforms' calls cost, and keeps them from being closed while they are timed.

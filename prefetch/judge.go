@@ -128,14 +128,18 @@ func (j *judge) transform() *Verdict {
 		c = j.Calls()
 	}
 	if c.Fixed() && c.LargerRows > 0 {
-		gain := float64(c.Present) / float64(c.PresentRows) / (float64(c.Larger) / float64(c.LargerRows))
-		if gain >= worthwhile {
+		present := c.Present.Seconds() / float64(c.PresentRows)
+		if gain := present / (c.Larger.Seconds() / float64(c.LargerRows)); gain >= worthwhile {
+			m := j.model
+			if j.noCores {
+				m = m.beside(j.top, present)
+			}
 			return &Verdict{
 				Bottleneck: j.stage.Name, Cause: SmallBatches,
 				Evidence: fmt.Sprintf("%s, and a call takes %v for %s rows but %v for one", j.busy(), human.Time(c.Present), humanize.Comma(c.PresentRows), human.Time(c.One)),
 				Advice:   "Raise the transform batch size to " + humanize.Comma(c.LargerRows),
 				Change:   &Change{"transform_batch_size", c.LargerRows, true},
-				Expected: j.model.with(j.top, p.cost/gain, p.workers).rate(),
+				Expected: m.with(j.top, m.pools[j.top].cost/gain, p.workers).rate(),
 			}
 		}
 	}
@@ -165,7 +169,11 @@ func (j *judge) waste() *Verdict {
 	p := j.model.pools[j.top]
 	if j.Passes > 1 {
 		v := j.moreMemory(fmt.Sprintf("a window does not fit in %s, so each is read %d times", humanize.IBytes(uint64(j.Memory)), j.Passes))
-		v.Expected = j.model.with(j.top, p.cost/min(float64(j.Passes), max(j.Amplification, 1)), p.workers).pooled(j.Evidence, float64(j.Workers)).rate()
+		excess := j.Amplification
+		if j.Planned != nil {
+			excess /= j.Planned()
+		}
+		v.Expected = j.model.with(j.top, p.cost/max(excess, 1), p.workers).pooled(j.Evidence, float64(j.Workers)).rate()
 		return v
 	}
 	if j.Amplification < wasteful {

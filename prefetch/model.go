@@ -47,6 +47,24 @@ func (m model) with(stage int, cost, workers float64) model {
 	return m
 }
 
+// beside returns the model in which one stage's cost is known, and the others share the rest of the processor time.
+// When no core is spare, their own clocks also count the time that they waited for one.
+func (m model) beside(stage int, cost float64) model {
+	m = m.with(stage, 0, m.pools[stage].workers)
+	clocked := m.other
+	for _, p := range m.pools {
+		clocked += p.cost
+	}
+	if rest := m.cpu - cost; rest > 0 && rest < clocked {
+		m.other *= rest / clocked
+		for i := range m.pools {
+			m.pools[i].cost *= rest / clocked
+		}
+	}
+	m.pools[stage].cost = cost
+	return m
+}
+
 func (m model) rate() float64 {
 	slowest, work := m.trainer, m.other
 	for _, p := range m.pools {

@@ -98,6 +98,8 @@ type Evidence struct {
 	Memory, FastestMemory int64
 	Passes                int
 
+	// Planned, if set, returns the amplification that there would be with enough memory.
+	Planned func() float64
 	// Usable, if set, returns how many of so many workers the memory would let a stage keep busy.
 	Usable func(stage string, workers int) int
 	// Calls, if set, times the transforms on batches of other sizes. It is called only if they are the bottleneck,
