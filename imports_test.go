@@ -26,7 +26,7 @@ func TestImportRules(t *testing.T) {
 	for path := range forbidden {
 		list.Args = append(list.Args, module+path)
 	}
-	list.Env, list.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	list.Env, list.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false"), os.Stderr
 	lines := strings.Split(strings.TrimSpace(string(must(list.Output()))), "\n")
 	if len(lines) != len(forbidden) {
 		t.Fatalf("listed %d packages", len(lines))

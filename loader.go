@@ -103,7 +103,7 @@ func NewContext(ctx context.Context, src source.Source, opts Options) (*Loader, 
 		}
 	}
 	l := &Loader{engine: e}
-	l.cleanup = runtime.AddCleanup(l, func(e *engine) { go e.close() }, e) //nolint:errcheck // nobody is left to tell
+	l.cleanup = runtime.AddCleanup(l, func(e *engine) { go func() { _ = e.close() }() }, e) // nobody is left to tell
 	return l, nil
 }
 

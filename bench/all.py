@@ -4,8 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = "workloads parquet interfaces scaling verdict ipc iceberg soma filters transforms sql export pytorch".split()
+NAMES = "workloads parquet interfaces scaling verdict ipc iceberg soma filters transforms sql export pytorch"
 
-for name in sys.argv[1:] or NAMES:
+for name in sys.argv[1:] or NAMES.split():
     print(f"== {name}", flush=True)
     subprocess.check_call([sys.executable, "-B", Path(__file__).with_name(f"{name}.py")])

@@ -32,7 +32,9 @@ def mixing() -> None:
     for name in ("embed", "embed-onegroup"):
         report = ours(DATA / name, "--label", "label").report
         score, amplification = report["shuffle"], report["read_amplification"]
-        print(f"{name}: entropy {score['ratio']:.1%}, last tenth {score['along'][-1]:.1%}; fetched {amplification:.2f}x")
+        print(
+            f"{name}: entropy {score['ratio']:.1%}, last tenth {score['along'][-1]:.1%}; fetched {amplification:.2f}x"
+        )
 
 
 def batch_sizes() -> None:

@@ -16,9 +16,9 @@ func Example() {
 
 func ExampleParse() {
 	fmt.Println(filter.Parse(`(tissue == "lung") & is_primary_data == True`))
-	_, err := filter.Parse("age > 21 adn label = 1")
+	_, err := filter.Parse("age > 21 amd label = 1")
 	fmt.Println(err)
 	// Output:
 	// tissue = 'lung' and is_primary_data = true <nil>
-	// filter: at character 10: unexpected "adn": age > 21 >>adn label = 1
+	// filter: at character 10: unexpected "amd": age > 21 >>amd label = 1
 }

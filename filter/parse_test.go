@@ -63,7 +63,7 @@ func TestParse(t *testing.T) {
 
 func TestSyntaxErrorsPointAtTheirPlace(t *testing.T) {
 	for marked, message := range map[string]string{
-		"age > 21 >>adn b = 1":  `unexpected "adn"`,
+		"age > 21 >>amd b = 1":  `unexpected "amd"`,
 		"age > >>":              "missing at the end",
 		"(a = 1 and b = 2>>":    "missing at the end",
 		"a = 1 and>>":           "missing at the end",
@@ -95,8 +95,8 @@ func TestSyntaxErrorsPointAtTheirPlace(t *testing.T) {
 			assert.Equal(t, strings.Index(marked, ">>"), syntax.Offset, "%s: %v", marked, err)
 		}
 	}
-	_, err := filter.Parse("größe > 21\n  adn b = 1")
-	assert.EqualError(t, err, `filter: at character 14: unexpected "adn": größe > 21 >>adn b = 1`)
+	_, err := filter.Parse("größe > 21\n  amd b = 1")
+	assert.EqualError(t, err, `filter: at character 14: unexpected "amd": größe > 21 >>amd b = 1`)
 }
 
 func TestLimits(t *testing.T) {

@@ -92,6 +92,7 @@ func length[F vector.Float](row []F) float64 {
 	i := 0
 	for ; i+8 <= len(row); i += 8 {
 		v := row[i : i+8 : i+8]
+		//nolint:unconvert // the conversions forbid fused multiply-adds, which round differently on some machines
 		squares += float64((F(v[0]*v[0]) + F(v[1]*v[1]) + (F(v[2]*v[2]) + F(v[3]*v[3]))) +
 			(F(v[4]*v[4]) + F(v[5]*v[5]) + (F(v[6]*v[6]) + F(v[7]*v[7]))))
 	}

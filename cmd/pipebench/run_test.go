@@ -108,8 +108,12 @@ func TestThePageInABrowser(t *testing.T) {
 	renamed := filepath.Join(t.TempDir(), "renamed")
 	pipebench(t, "export TABLE --columns label --out", renamed, "--transform", "rename(label, to='"+name+"')")
 	pipebench(t, "run --html", page, renamed, "--label", name)
-	dom := string(must(exec.CommandContext(t.Context(), browser, "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
-		"--host-resolver-rules=MAP * ~NOTFOUND", "--user-data-dir="+t.TempDir(), "--dump-dom", "file://"+page).Output()))
+	flags := line("--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync",
+		"--host-resolver-rules=MAP * ~NOTFOUND", "--user-data-dir="+t.TempDir(), "--dump-dom")
+	if os.Geteuid() == 0 { // it cannot start its sandbox as root
+		flags = append(flags, "--no-sandbox")
+	}
+	dom := string(must(exec.CommandContext(t.Context(), browser, append(flags, "file://"+page)...).Output()))
 	contains(t, dom, `id="verdict"`, `id="stages"`, `id="queues"`, `id="steps"`, `<path class="busy" d="M0 100V`, "&lt;img src=x")
 	if strings.Contains(dom, "<img") || strings.Contains(dom, "NaN") {
 		t.Errorf("a name became markup, or a figure is missing:\n%s", dom)

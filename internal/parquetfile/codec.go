@@ -3,6 +3,7 @@ package parquetfile
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -51,7 +52,7 @@ func decompress(codec format.CompressionCodec, dst, src []byte) (err error) {
 		}
 	case codec == format.Gzip, codec == format.Brotli:
 		// Asking for one byte more makes the reader reach, and check, the end.
-		if n, err = readStream(codec, dst[:len(dst)+1], src); err == io.EOF {
+		if n, err = readStream(codec, dst[:len(dst)+1], src); errors.Is(err, io.EOF) {
 			err = nil
 		}
 	case codec == format.Lz4 && decodeHadoopLZ4(dst, src):

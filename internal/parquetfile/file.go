@@ -219,7 +219,7 @@ func spanWithin(offset int64, length int32, end int64) span {
 }
 
 func usesDictionary(e format.Encoding) bool {
-	return e == format.RLEDictionary || e == format.PlainDictionary
+	return e == format.RLEDictionary || e == format.PlainDictionary //nolint:staticcheck // old files have it
 }
 
 // Schema returns the file's columns. Files with equal schemas usually share one.

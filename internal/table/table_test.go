@@ -60,13 +60,13 @@ func (f *fake) Groups(context.Context, []int) ([]source.Group, error) {
 func (f *fake) Read(_ context.Context, columns []int, req source.Request) (source.Result, error) {
 	f.reads.Add(1)
 	var fields []arrow.Field
-	var arrays []arrow.ArrayData
+	var arrays []arrow.Array
 	for _, c := range columns {
-		fields, arrays = append(fields, f.Schema().Field(c)), append(arrays, f.record.Column(c).Data())
+		fields, arrays = append(fields, f.Schema().Field(c)), append(arrays, f.record.Column(c))
 	}
 	var result source.Result
 	for _, r := range req.Ranges {
-		result.Records = append(result.Records, gather.Record(arrow.NewSchema(fields, nil), arrays, int(f.record.NumRows())).NewSlice(r.Lo, r.Hi))
+		result.Records = append(result.Records, array.NewRecordBatch(arrow.NewSchema(fields, nil), arrays, f.record.NumRows()).NewSlice(r.Lo, r.Hi))
 	}
 	return result, nil
 }

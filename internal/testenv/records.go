@@ -32,7 +32,7 @@ func build(columns []Column) (arrow.RecordBatch, error) {
 	fields, arrays := make([]arrow.Field, len(columns)), make([]arrow.Array, len(columns))
 	for i, c := range columns {
 		var err error
-		if arrays[i], _, err = array.FromJSON(memory.NewGoAllocator(), c.Type, strings.NewReader(c.JSON), array.WithUseNumber()); err != nil {
+		if arrays[i], _, err = array.FromJSON(memory.NewGoAllocator(), c.Type, strings.NewReader(c.JSON)); err != nil {
 			return nil, fmt.Errorf("column %q: %w", c.Name, err)
 		}
 		fields[i] = arrow.Field{Name: c.Name, Type: arrays[i].DataType(), Nullable: true}

@@ -65,7 +65,7 @@ func (c *Course) Survey(step *int64) (*Survey, error) {
 	}
 	all := Sum(s.Ranks)
 	s.ChunksInWindow = float64(all.Chunks) / float64(max(all.Windows, 1))
-	s.ReadAmplification = millrace.Stats{Fetched: all.Fetched, Needed: all.Stored}.Amplification()
+	s.ReadAmplification = all.Amplification()
 
 	chunks := partition.Chunk(layout.GroupRows(), s.ChunkSize)
 	order := chunks.All()

@@ -54,7 +54,7 @@ func failure(err error) reply {
 }
 
 //export millrace_new
-func millrace_new(answer C.answerer) int64 { //nolint:revive // a C name
+func millrace_new(answer C.answerer) int64 {
 	startReclaiming()
 	return newSession(answer)
 }
@@ -62,7 +62,7 @@ func millrace_new(answer C.answerer) int64 { //nolint:revive // a C name
 // millrace_start starts one of a session's methods, and returns its task.
 //
 //export millrace_start
-func millrace_start(id int64, method, arguments *C.char) uintptr { //nolint:revive // a C name
+func millrace_start(id int64, method, arguments *C.char) uintptr {
 	t, name, encoded := &task{done: make(chan struct{})}, C.GoString(method), []byte(C.GoString(arguments))
 	go func() {
 		defer close(t.done)
@@ -83,7 +83,7 @@ func millrace_start(id int64, method, arguments *C.char) uintptr { //nolint:revi
 // millrace_wait returns a task's reply, which lasts until the task is forgotten, or NULL if there is none yet.
 //
 //export millrace_wait
-func millrace_wait(handle uintptr) *C.char { //nolint:revive // a C name
+func millrace_wait(handle uintptr) *C.char {
 	t := cgo.Handle(handle).Value().(*task)
 	select {
 	case <-t.done:
@@ -96,7 +96,7 @@ func millrace_wait(handle uintptr) *C.char { //nolint:revive // a C name
 // millrace_forget frees a task. One that has not ended goes on.
 //
 //export millrace_forget
-func millrace_forget(handle uintptr) { //nolint:revive // a C name
+func millrace_forget(handle uintptr) {
 	C.free(unsafe.Pointer(cgo.Handle(handle).Value().(*task).text))
 	cgo.Handle(handle).Delete()
 }
@@ -104,7 +104,7 @@ func millrace_forget(handle uintptr) { //nolint:revive // a C name
 // millrace_schema exports the schema of an open session's batches.
 //
 //export millrace_schema
-func millrace_schema(id int64, out unsafe.Pointer) { //nolint:revive // a C name
+func millrace_schema(id int64, out unsafe.Pointer) {
 	if s := findSession(id); s != nil {
 		cdata.ExportArrowSchema(s.loader.Schema(), (*cdata.CArrowSchema)(out))
 	}
@@ -115,7 +115,7 @@ func millrace_schema(id int64, out unsafe.Pointer) { //nolint:revive // a C name
 // the method "end" then says why. The trainer has received so many steps.
 //
 //export millrace_next
-func millrace_next(id, number, at, received int64, columns *C.struct_ArrowArray, ends *int64, room int) int { //nolint:revive // a C name
+func millrace_next(id, number, at, received int64, columns *C.struct_ArrowArray, ends *int64, room int) int {
 	p := findSession(id).findPass(number)
 	if p == nil {
 		return -1

@@ -67,6 +67,6 @@ def script(code: str, *args: object) -> list[str]:
 
 def run(code: str, *args: object) -> str:
     """Run code in another interpreter, which must exit cleanly and silently."""
-    done = subprocess.run(script(code, *args), capture_output=True, text=True, timeout=120)
+    done = subprocess.run(script(code, *args), capture_output=True, text=True, timeout=120, check=False)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout

@@ -1,4 +1,5 @@
 import decimal
+import itertools
 import json
 import os
 import pickle
@@ -95,7 +96,7 @@ def test_each_iteration_is_the_next_epoch(train):
     loader = Loader(train)
     iter(loader)  # frameworks probe like this
     first, second = ids(loader), ids(loader)
-    assert first != second and sorted(sum(first, [])) == sorted(sum(second, [])) == list(range(ROWS))
+    assert first != second and sorted(itertools.chain(*first)) == sorted(itertools.chain(*second)) == list(range(ROWS))
     assert (first, second) == (ids(Loader(train)), ids(Loader(train, epoch=1)))
     loader.set_epoch(0)
     assert ids(islice(loader, 3)) == first[:3]

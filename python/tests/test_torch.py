@@ -1,4 +1,5 @@
 import datetime
+import itertools
 import os
 import pickle
 import tarfile
@@ -27,8 +28,9 @@ def plain(value):
         case Masked(values, valid):
             return hide(plain(values), valid.tolist())
         case Ragged(values, offsets):
-            assert offsets[0] == 0 and offsets[-1] == len(items := plain(values))
-            return [items[lo:hi] for lo, hi in zip(offsets[:-1], offsets[1:], strict=True)]
+            items = plain(values)
+            assert offsets[0] == 0 and offsets[-1] == len(items)
+            return [items[lo:hi] for lo, hi in itertools.pairwise(offsets)]
         case dict():
             return [dict(zip(value, row, strict=True)) for row in zip(*map(plain, value.values()), strict=True)]
         case torch.Tensor():
@@ -49,7 +51,10 @@ def test_tensors_hold_what_arrow_does(train, options):
 
 def test_types(stored):
     rows = range(1500)
-    numbers = {name: np.arange(1500).astype(name) for name in ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "?"]}
+    numbers = {
+        name: np.arange(1500).astype(name)
+        for name in ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "?"]
+    }
     others = {
         "cube": pa.array([[[i, 1], [2, 3], [4, 5]] for i in rows], pa.list_(pa.list_(pa.int16(), 2), 3)),
         "boxes": pa.array([[[i, 1.5]] * (i % 3) for i in rows], pa.large_list(pa.list_(pa.float32(), 2))),

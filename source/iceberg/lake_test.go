@@ -88,7 +88,7 @@ func recordOf(t testing.TB, schema *arrow.Schema, rows any) arrow.RecordBatch {
 		require.NoError(t, err)
 		text = string(b)
 	}
-	record, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(text), array.WithUseNumber())
+	record, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(text))
 	require.NoError(t, err)
 	return record
 }

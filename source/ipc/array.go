@@ -272,7 +272,7 @@ func cover(a, b partition.Range) partition.Range {
 }
 
 // A view is a string of up to 12 bytes, or says where a longer one is.
-type view struct{ length, prefix, buffer, offset int32 }
+type view struct{ length, _, buffer, offset int32 }
 
 // views adds views, and the part of each buffer that they point to. Later stages may share those, so none is lent.
 func (b *build) views() error {

@@ -68,7 +68,7 @@ func (e *experiment) plan(ctx context.Context) error {
 		e.obs.stored, e.obs.rows = e.obs.stored+fragment.Bytes, e.obs.rows+fragment.Cells
 	}
 	if fragments, err = e.x.array.Fragments(true); err != nil {
-		return fmt.Errorf("X: %w", err)
+		return fmt.Errorf("layer X: %w", err)
 	}
 	e.x.settings = tileBudget(e.x.array.Capacity, len(fragments))
 	e.bands = cutBands(ids, e.x.cell.Extent)

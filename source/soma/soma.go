@@ -187,7 +187,7 @@ func (s *Source) Read(ctx context.Context, req source.Request) (source.Result, e
 		}
 		indices, values, fetched, err := e.x.read(ctx, req.Mem, band, ids)
 		if err != nil {
-			return source.Result{}, fmt.Errorf("X: %w", err)
+			return source.Result{}, fmt.Errorf("layer X: %w", err)
 		}
 		defer indices.Release()
 		defer values.Release()

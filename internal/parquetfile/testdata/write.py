@@ -51,7 +51,10 @@ small = between(-99, 99)
 common = table(
     {
         "bool": (pa.bool_(), some(lambda: rng.random() < 0.5)),
-        **{f"int{n}": (getattr(pa, f"int{n}")(), some(between(-(2 ** (n - 1)), 2 ** (n - 1) - 1))) for n in (8, 16, 32, 64)},
+        **{
+            f"int{n}": (getattr(pa, f"int{n}")(), some(between(-(2 ** (n - 1)), 2 ** (n - 1) - 1)))
+            for n in (8, 16, 32, 64)
+        },
         **{f"uint{n}": (getattr(pa, f"uint{n}")(), between(0, 2**n - 1)) for n in (8, 16, 32, 64)},
         "float32": (pa.float32(), some(rng.random)),
         "float64": (pa.float64(), some(lambda: rng.choice([rng.random(), -0.0, float("nan")]))),
@@ -134,8 +137,18 @@ for encoding, names in ENCODINGS.items():
     options = {"use_dictionary": False, "column_encoding": dict.fromkeys(names, encoding), **PAGES}
     pq.write_table(chosen, folder / f"pyarrow-{encoding}.parquet", **options)
 pq.write_table(common, folder / "pyarrow-spark.parquet", flavor="spark", store_schema=False, **PAGES)
-pq.write_table(common, folder / "pyarrow-old.parquet", version="1.0", use_compliant_nested_type=False, coerce_timestamps="us", allow_truncated_timestamps=True)
-pq.write_table(table({"tags": (pa.list_(pa.dictionary(pa.int32(), pa.string())), many(word))}).slice(0, 99), folder / "pyarrow-tags.parquet")
+pq.write_table(
+    common,
+    folder / "pyarrow-old.parquet",
+    version="1.0",
+    use_compliant_nested_type=False,
+    coerce_timestamps="us",
+    allow_truncated_timestamps=True,
+)
+pq.write_table(
+    table({"tags": (pa.list_(pa.dictionary(pa.int32(), pa.string())), many(word))}).slice(0, 99),
+    folder / "pyarrow-tags.parquet",
+)
 pq.write_table(both.slice(0, 0), folder / "pyarrow-empty.parquet")
 
 for version in ("V1", "V2"):

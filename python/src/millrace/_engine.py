@@ -49,7 +49,7 @@ class NotFoundError(Error, FileNotFoundError):
 def _load() -> tuple[ctypes.CDLL, int]:
     """Load the library, which starts Go's threads, and return it with the process that has them."""
     library = ctypes.CDLL(str(Path(__file__).with_name("engine.so")))
-    for function, returns, takes in [
+    signatures: list[tuple[Any, Any, list[Any]]] = [
         (library.millrace_new, c_int64, [c_void_p]),
         (library.millrace_start, c_size_t, [c_int64, c_char_p, c_char_p]),
         (library.millrace_wait, c_char_p, [c_size_t]),
@@ -57,7 +57,8 @@ def _load() -> tuple[ctypes.CDLL, int]:
         (library.millrace_schema, None, [c_int64, c_void_p]),
         (library.millrace_next, c_int64, [c_int64, c_int64, c_int64, c_int64, c_void_p, c_void_p, c_int64]),
         (library.millrace_release, None, [c_void_p, c_int64]),
-    ]:
+    ]
+    for function, returns, takes in signatures:
         function.restype, function.argtypes = returns, takes
     atexit.register(tidy, 0, "exit", {}, math.inf)
     return library, os.getpid()
@@ -107,7 +108,7 @@ class Session:
 
     def __init__(self, request: dict[str, Any], functions: list[tuple[int, _functions.Map]]) -> None:
         self.id: int = _library().millrace_new(_functions.ANSWERER)
-        weakref.finalize(self, tidy, self.id, "free", {}).atexit = False
+        weakref.finalize(self, tidy, self.id, "free", {}).atexit = False  # type: ignore[misc]
         self._exceptions: dict[int, BaseException] = {}
         self._functions = [_functions.Bound(function, position, self._exceptions) for position, function in functions]
         try:

@@ -114,7 +114,7 @@ def _answer(address: int) -> int:
     try:
         output = bound.learn_schema(batch) if request.sample else bound.apply(batch, request.seed)
         output._export_to_c(request.out_batch, request.out_schema)
-    except BaseException as error:
+    except BaseException as error:  # noqa: BLE001 - it is raised again in the training loop
         number = next(_numbers)
         bound.exceptions[number] = error
         return number

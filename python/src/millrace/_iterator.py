@@ -85,7 +85,7 @@ class Steps(Iterator[Step]):
     def _refill(self) -> Pass[Step]:
         if self._pass is None:
             self._pass = self._begin()
-            weakref.finalize(self, self._pass.stop).atexit = False
+            weakref.finalize(self, self._pass.stop).atexit = False  # type: ignore[misc]
         current = self._pass
         if current.over:
             raise current.error or StopIteration

@@ -272,8 +272,8 @@ class _Sparse:
         fits = indices.dtype == np.int32 and max(offsets[-1], self.width) < 2**31
         dtype, items = np.int32 if fits else np.int64, bounds.of_items(offsets)
         return [
-            torch.sparse_csr_tensor(*parts, size=(rows, self.width), check_invariants=False)
-            for rows, *parts in zip(
+            torch.sparse_csr_tensor(starts, columns, entries, size=(rows, self.width), check_invariants=False)
+            for rows, starts, columns, entries in zip(
                 bounds.sizes,
                 bounds.split_offsets(offsets.astype(dtype), place),
                 items.split(place(indices.astype(dtype, copy=False))),

@@ -51,7 +51,14 @@ def evolved() -> dict[str, int]:
 
     def row(i: int, **point: object) -> dict[str, Any]:
         nested = {"point": point, "path": [point, None][: i % 3], "tags": [("k", point)]} if i % 5 else {}
-        return {"id": i, "a": f"a{i}", "b": f"b{i}", "gone": i, "score": i / 4, "price": decimal.Decimal(i) / 4} | nested
+        return {
+            "id": i,
+            "a": f"a{i}",
+            "b": f"b{i}",
+            "gone": i,
+            "score": i / 4,
+            "price": decimal.Decimal(i) / 4,
+        } | nested
 
     append(table, [row(i, x=i, y=f"y{i}") for i in range(100)])
     first = table.current_snapshot().snapshot_id

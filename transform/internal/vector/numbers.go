@@ -164,7 +164,7 @@ func fromFloats[S Float, D Number](out []D, data arrow.ArrayData, to arrow.DataT
 		switch whole := S(math.RoundToEven(float64(in[i]))); {
 		case !valid(i):
 			out[i] = 0
-		case !(whole >= lo && whole < hi):
+		case !(whole >= lo && whole < hi): //nolint:staticcheck // NaN fails both tests
 			return outOfRange(in[i], to)
 		case !round:
 			return inexact(in[i], to)
@@ -193,7 +193,7 @@ func copyWhole[S Float, D Number](out []D, in []S, lo, hi S) int {
 	out = out[:len(in)]
 	for i, v := range in {
 		whole := D(v)
-		if !(v >= lo && v < hi && S(whole) == v) {
+		if v < lo || v >= hi || S(whole) != v {
 			return i
 		}
 		out[i] = whole
