@@ -19,3 +19,4 @@ dependencies:
   - sqlalchemy
   - python-xxhash
   - pytorch-lightning
+  - torchdata

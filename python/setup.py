@@ -29,7 +29,12 @@ def link_duckdb(library: Path, scratch: Path) -> None:
     (scratch / "exports").write_text("{ global: duckdb_*; local: *; };")
     link = ["-shared", "-s", f"-Wl,-soname,{library.name},-Bsymbolic,--version-script={scratch / 'exports'}"]
     archives = ["-Wl,--whole-archive", core, "-Wl,--no-whole-archive,--start-group", *extensions, "-Wl,--end-group"]
-    inputs = [*folder.glob("*.c"), *archives, "-lstdc++", "-lm", "-ldl", "-lpthread"]
+    # The Go module does this itself only when it links DuckDB statically. It must follow DuckDB's own constructors.
+    (scratch / "start.c").write_text(
+        "int duckdb_register_static_extensions(void);\n"
+        "__attribute__((constructor)) static void start(void) { duckdb_register_static_extensions(); }\n"
+    )
+    inputs = [*folder.glob("*.c"), *archives, scratch / "start.c", "-lstdc++", "-lm", "-ldl", "-lpthread"]
     subprocess.run([os.environ.get("CC", "cc"), "-fPIC", *link, "-o", library, *inputs], check=True)
     (scratch / "libduckdb.so").symlink_to(library)
 

@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-io/millrace/filter"
-	"github.com/millrace-io/millrace/internal/gather"
 	"github.com/millrace-io/millrace/internal/table"
 	"github.com/millrace-io/millrace/internal/testenv"
 	"github.com/millrace-io/millrace/partition"

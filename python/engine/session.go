@@ -144,11 +144,11 @@ func (s *session) close() (err error) {
 	return err
 }
 
-// exit leaves nothing running that could call into the interpreter.
-func exit() (err error) {
+// exit leaves nothing running that could call into the interpreter. Threads that race to load the library each call it.
+var exit = sync.OnceValue(func() (err error) {
 	for _, s := range sessions.Range {
 		err = errors.Join(err, s.(*session).close())
 	}
 	reclaiming.Lock()
 	return err
-}
+})

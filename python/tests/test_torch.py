@@ -15,7 +15,7 @@ from conftest import ROWS, flat, ids
 from millrace.torch import Dataset, Masked, Ragged
 from torch.utils.data import DataLoader
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:Sparse CSR tensor support is in beta")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:Sparse CSR tensor support is in beta", "ignore:torch.distributed is disabled")
 
 
 def plain(value):
@@ -216,7 +216,6 @@ def test_workers_are_told_that_the_engine_is_parallel(train, start):
     steps._shutdown_workers()
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_checkpoints_through_torch(train, tmp_path):
     import torch.distributed.checkpoint as dcp
 
@@ -233,7 +232,8 @@ def test_checkpoints_through_torch(train, tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 def test_checkpoints_through_torchdata(train):
-    stateful = pytest.importorskip("torchdata.stateful_dataloader")
+    from torchdata import stateful_dataloader as stateful
+
     whole = ids(Dataset(train))
     first, second = (stateful.StatefulDataLoader(Dataset(train), batch_size=None) for _ in range(2))
     assert ids(islice(first, 7)) == whole[:7]

@@ -74,7 +74,7 @@ func (m *metadata) parse(text []byte) error {
 	decoder.UseNumber()
 	err := decoder.Decode(&raw)
 	if err == nil && raw.Format > newestFormat {
-		return fmt.Errorf("the table has format version %d, and only those up to %d are supported", raw.Format, newestFormat)
+		return fmt.Errorf("format version %d is not supported; the newest Iceberg format that is, is %d", raw.Format, newestFormat)
 	} else if err == nil {
 		m.Metadata, err = icetable.ParseMetadataBytes(text)
 	}

@@ -93,7 +93,7 @@ class Bound:
         self.schema = self.transform._known_schema(sample.schema)
         if self.schema is None:
             self.schema = self.apply(sample, 0).schema
-        return to_batch(self.schema.empty_table(), None)
+        return pa.RecordBatch.from_arrays([pa.nulls(0, kind) for kind in self.schema.types], schema=self.schema)
 
     def apply(self, batch: pa.RecordBatch, seed: int) -> pa.RecordBatch:
         more = [np.random.default_rng(seed)] if self.transform.random else []

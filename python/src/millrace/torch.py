@@ -4,7 +4,7 @@ import contextlib
 import warnings
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Self, TypeAlias, Unpack
 
 import pyarrow as pa
 import torch
@@ -50,6 +50,11 @@ class Dataset(BaseLoader[Batch], IterableDataset[Batch]):
         self._device = None if device is None else torch.device(device)
         super().__init__(source, **options)
         Converter(self.schema, masked, sparse)  # refuses wrong names now
+
+    @property
+    def sampler(self) -> Self:
+        """The dataset itself, so that Lightning, and loops written for a DataLoader, can call `sampler.set_epoch`."""
+        return self
 
     def _new_pass(self, session: Session, number: int) -> Pass[Batch]:
         convert = Converter(session.schema, self._masked, self._sparse)
