@@ -11,7 +11,7 @@ import (
 
 // CPU is a process's use of the processors. Its times are summed over the threads, the trainer's included.
 type CPU struct {
-	// Cores is how many it may use at once: GOMAXPROCS.
+	// Cores is how many it may use at once.
 	Cores int
 	// Used is time on a core, and Queued time spent ready to run while none was free. Only Linux counts the second.
 	Used, Queued time.Duration
@@ -30,7 +30,7 @@ func (c CPU) MarshalJSON() ([]byte, error) {
 }
 
 func readCPU() CPU {
-	c := CPU{Cores: runtime.GOMAXPROCS(0), Used: processTime()}
+	c := CPU{Cores: min(runtime.GOMAXPROCS(0), runtime.NumCPU()), Used: processTime()}
 	const tasks = "/proc/self/task"
 	threads, _ := os.ReadDir(tasks)
 	for _, thread := range threads {

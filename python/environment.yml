@@ -2,7 +2,7 @@
 name: millrace
 channels: [conda-forge]
 dependencies:
-  - python=3.13
+  - python=3.12
   - pip
   - setuptools
   - pytest

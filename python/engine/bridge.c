@@ -14,7 +14,6 @@ struct lease {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t arrived = PTHREAD_COND_INITIALIZER;
 static struct lease *released;
 
 // millrace_release releases those of the arrays that have not been moved.
@@ -35,17 +34,15 @@ static void release(struct ArrowArray *array) {
   lease->next = released;
   released = lease;
   pthread_mutex_unlock(&lock);
-  pthread_cond_signal(&arrived);
 }
 
-uintptr_t await_release(void) {
+uintptr_t next_release(void) {
   pthread_mutex_lock(&lock);
-  while (!released) pthread_cond_wait(&arrived, &lock);
   struct lease *lease = released;
-  released = lease->next;
+  if (lease) released = lease->next;
   pthread_mutex_unlock(&lock);
 
-  uintptr_t owner = lease->owner;
+  uintptr_t owner = lease ? lease->owner : 0;
   free(lease);
   return owner;
 }

@@ -12,9 +12,9 @@ struct ArrowArray {
 };
 
 // array_init makes room for an array's buffers, their sizes, its children and its dictionary, and returns the sizes.
-// Releasing the array sends owner to await_release.
+// Releasing the array queues owner for next_release, which returns 0 if there is none.
 int64_t *array_init(struct ArrowArray *array, int64_t buffers, int64_t children, int dictionary, uintptr_t owner);
-uintptr_t await_release(void);
+uintptr_t next_release(void);
 
 // A request asks Python to run one of the user's functions.
 struct request {

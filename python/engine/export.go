@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"runtime/cgo"
 	"sync"
+	"time"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -24,6 +25,7 @@ var zeros = C.calloc(1, 64)
 
 // exportColumns exports each column as an array of its own, so that keeping a batch's labels does not keep its images.
 func exportColumns(record arrow.RecordBatch, out *C.struct_ArrowArray) {
+	reclaim()
 	arrays := unsafe.Slice(out, record.NumCols())
 	for i, column := range record.Columns() {
 		export(column.Data(), &arrays[i])
@@ -84,16 +86,26 @@ func export(data arrow.ArrayData, out *C.struct_ArrowArray) {
 // a transform, and freeing it then would end this thread.
 var reclaiming sync.Mutex
 
+// reclaim ends the leases that Python has released. Every export does it first, since a goroutine that waited for them
+// in C would keep taking a core from the pipeline.
+func reclaim() {
+	if !reclaiming.TryLock() {
+		return
+	}
+	defer reclaiming.Unlock()
+	for handle := cgo.Handle(C.next_release()); handle != 0; handle = cgo.Handle(C.next_release()) {
+		l := handle.Value().(*lease)
+		handle.Delete()
+		l.pins.Unpin()
+		l.data.Release()
+	}
+}
+
+// startReclaiming sees to the leases that end after the last export.
 var startReclaiming = sync.OnceFunc(func() {
 	go func() {
-		for {
-			handle := cgo.Handle(C.await_release())
-			l := handle.Value().(*lease)
-			handle.Delete()
-			reclaiming.Lock()
-			l.pins.Unpin()
-			l.data.Release()
-			reclaiming.Unlock()
+		for range time.Tick(patience) {
+			reclaim()
 		}
 	}()
 })

@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"runtime"
 	"runtime/cgo"
 	"time"
 	"unsafe"
@@ -22,6 +23,10 @@ import (
 )
 
 const patience = 50 * time.Millisecond
+
+// cores is how many the process may use. Python's thread is given a place of its own beside them, or each of its calls
+// would wait for a read to end.
+var cores = runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 
 func main() {}
 

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/millrace-io/millrace"
 	"github.com/millrace-io/millrace/internal/job"
+	"github.com/millrace-io/millrace/source"
 	"github.com/millrace-io/millrace/transform"
 )
 
@@ -72,6 +74,10 @@ func (s *session) open(encoded []byte) (*opened, error) {
 	if req.Epochs > 0 {
 		opts.Epochs = req.Epoch + req.Epochs
 	}
+	opts.Workers = cmp.Or(opts.Workers, cores)
+	if opts.ReadBatchSize == 0 && len(opts.Transforms) == 0 {
+		opts.ReadBatchSize = blockRows(s.job.Source, opts)
+	}
 	if s.loader, err = millrace.NewContext(s.ctx, s.job.Source, opts); err != nil {
 		return nil, err
 	}
@@ -80,6 +86,18 @@ func (s *session) open(encoded []byte) (*opened, error) {
 		Rank: opts.Rank, WorldSize: max(opts.WorldSize, 1), Epoch: s.loader.State().Epoch(), Steps: s.loader.Steps(neverResumed),
 		Plan: s.loader.Plan(), Warning: job.Warning(s.loader.Plan()),
 	}, nil
+}
+
+// blockRows returns a read batch size at which what Python pays for each column of a block is small, or 0.
+func blockRows(src source.Source, opts millrace.Options) int {
+	const columnBytes, mostRows = 256 << 10, 1 << 16
+	var size int64
+	for _, group := range src.Layout().Groups {
+		size += group.Bytes
+	}
+	block := min(max(int64(src.Schema().NumFields())*columnBytes, 4<<20), cmp.Or(opts.Memory, 2<<30)/64)
+	rows, batch := min(block/max(size/max(src.Layout().Rows(), 1), 1), mostRows), cmp.Or(opts.BatchSize, 128)
+	return int(rows) / batch * batch
 }
 
 func decodeSpec(encoded []byte) (spec job.Spec, err error) {

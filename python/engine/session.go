@@ -138,6 +138,7 @@ func (s *session) close() (err error) {
 	}
 	if s.loader != nil {
 		err = s.loader.Close()
+		reclaim()
 		debug.FreeOSMemory() // no allocation may follow to start a collection
 	}
 	err, s.job = errors.Join(err, s.job.Close()), nil
