@@ -22,7 +22,7 @@ lint:
 	golangci-lint run --build-tags duckdb_arrow ./...
 
 # ONLY=parquet runs bench/parquet.py alone. See docs/performance.md for the peers.
-bench: build-sql
+bench: build wheel
 	$(YARDSTICK)/main/bin/python -B bench/all.py $(ONLY)
 
 -include python/python.mk

@@ -10,9 +10,9 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import DATA, PEERS, Run, ours, peer, show
+from harness import DATA, PEERS, Run, ours, peer, show, sizes
 
-BATCH, WINDOW = 128, 32768
+BATCH, CHUNK, WINDOW = 4096, 65536, 262_144  # the yardstick's job; a window holds half as many selected rows
 
 # Each filter keeps about half of the rows, scattered through every page.
 CASES = {
@@ -51,7 +51,7 @@ def with_pyarrow(case: str, epochs: int) -> None:
 
 def main() -> None:
     for case, (workload, text) in CASES.items():
-        flags = ["--filter", text, "--batch-size", BATCH, "--window-size", WINDOW]
+        flags = ["--filter", text, *sizes(BATCH, CHUNK, WINDOW)]
         theirs = peer(Path(__file__), case, 2)
         show(case, ours(DATA / workload, *flags, epochs=2), theirs)
         start = time.perf_counter()

@@ -1,15 +1,17 @@
-"""`--sql` beside DuckDB's Python package, over two files of the tabular workload. It needs `make build-sql`.
+"""`--sql` beside DuckDB's Python package, over two files of the tabular workload.
 
 Shuffled, the peer is the yardstick's pyarrow loader with a DuckDB query on each 8,192 rows, as a loader would do it.
 In stored order, DuckDB reads the files itself and streams one query's result.
 """
 
+import subprocess
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import DATA, PEERS, ours, peer, show
+import harness
+from harness import DATA, PEERS, ROOT, ours, peer, show
 
 BATCH, TRANSFORM_BATCH, WINDOW = 4096, 8192, 262_144
 FILES = DATA / "tabular/part-[01].parquet"
@@ -54,6 +56,8 @@ def with_duckdb(case: str, shuffle: bool) -> None:
 
 
 def main() -> None:
+    harness.PIPEBENCH = str(ROOT / "bin/pipebench-sql")
+    subprocess.check_call(["go", "build", "-tags=duckdb_arrow", "-o", harness.PIPEBENCH, "./cmd/pipebench"], cwd=ROOT)
     for case, (query, columns) in CASES.items():
         job = ["--sql", query, "--batch-size", BATCH, *(["--columns", ",".join(columns)] if columns else [])]
         for order, flags in {"shuffled": ["--window-size", WINDOW], "in order": ["--no-shuffle"]}.items():

@@ -2,6 +2,7 @@ package ipc
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"sync"
@@ -48,6 +49,9 @@ func (c codec) decode(out, in []byte) error {
 		}
 		return err
 	}
+	if decodePlainFrame(out, in) {
+		return nil
+	}
 	reader := lz4Readers.Get().(*lz4.Reader)
 	reader.Reset(bytes.NewReader(in))
 	_, err := io.ReadFull(reader, out)
@@ -61,4 +65,32 @@ func (c codec) decode(out, in []byte) error {
 	reader.Reset(nil)
 	lz4Readers.Put(reader)
 	return err
+}
+
+// decodePlainFrame decodes an LZ4 frame that has none of the optional fields, as Arrow writes them, straight into out.
+// The library's reader copies each block twice. It reports false for any other input, damaged or not.
+func decodePlainFrame(out, in []byte) bool {
+	const magic, header, version, independent, stored = "\x04\x22\x4d\x18", 7, 0x40, 0x20, 1 << 31
+	if len(in) < header || string(in[:4]) != magic || in[4]&^independent != version {
+		return false
+	}
+	done := 0
+	for in = in[header:]; len(in) >= 4; {
+		word := binary.LittleEndian.Uint32(in)
+		size := int(word &^ stored)
+		if in = in[4:]; word == 0 || size > len(in) {
+			return word == 0 && done == len(out) && len(in) == 0
+		}
+		n, err := size, error(nil)
+		if word&stored == 0 {
+			n, err = lz4.UncompressBlockWithDict(in[:size], out[done:], out[max(done-64<<10, 0):done])
+		} else if copy(out[done:], in[:size]) < size {
+			return false
+		}
+		if err != nil {
+			return false
+		}
+		done, in = done+n, in[size:]
+	}
+	return false
 }
