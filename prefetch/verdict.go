@@ -2,7 +2,7 @@ package prefetch
 
 import (
 	"fmt"
-	"math"
+	"strconv"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -121,6 +121,6 @@ func (c CallCost) Fixed() bool { return c.One > 0 && 2*c.One >= c.Present }
 
 // rounded gives a number to two significant digits.
 func rounded(x float64) string {
-	unit := math.Pow(10, math.Floor(math.Log10(x))-1)
-	return humanize.CommafWithDigits(math.Round(x/unit)*unit, 2)
+	near, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 2, 64), 64)
+	return humanize.Commaf(near)
 }

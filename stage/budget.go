@@ -37,19 +37,5 @@ func (l *Lease) Grow(ctx context.Context, n int64) error {
 	return nil
 }
 
-// Shrink gives back n bytes, or all if it holds fewer.
-func (l *Lease) Shrink(n int64) {
-	for {
-		held := l.held.Load()
-		if given := min(n, held); l.held.CompareAndSwap(held, held-given) {
-			l.budget.free.Release(given)
-			return
-		}
-	}
-}
-
-// Held returns the bytes held.
-func (l *Lease) Held() int64 { return l.held.Load() }
-
 // Release gives back everything.
-func (l *Lease) Release() { l.Shrink(l.budget.capacity) }
+func (l *Lease) Release() { l.budget.free.Release(l.held.Swap(0)) }

@@ -15,7 +15,9 @@ from conftest import ROWS, flat, ids
 from millrace.torch import Dataset, Masked, Ragged
 from torch.utils.data import DataLoader
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:Sparse CSR tensor support is in beta", "ignore:torch.distributed is disabled")
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "ignore:Sparse CSR tensor support is in beta", "ignore:torch.distributed is disabled"
+)
 
 
 def plain(value):
