@@ -2,7 +2,7 @@
 name: millrace
 channels: [conda-forge]
 dependencies:
-  - python=3.12
+  - python=3.13
   - pip
   - setuptools
   - pytest
@@ -19,4 +19,3 @@ dependencies:
   - sqlalchemy
   - python-xxhash
   - pytorch-lightning
-  - torchdata

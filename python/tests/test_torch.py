@@ -234,8 +234,7 @@ def test_checkpoints_through_torch(train, tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 def test_checkpoints_through_torchdata(train):
-    from torchdata import stateful_dataloader as stateful
-
+    stateful = pytest.importorskip("torchdata.stateful_dataloader")
     whole = ids(Dataset(train))
     first, second = (stateful.StatefulDataLoader(Dataset(train), batch_size=None) for _ in range(2))
     assert ids(islice(first, 7)) == whole[:7]
