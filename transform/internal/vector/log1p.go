@@ -57,6 +57,8 @@ func as[To, From any](value From) To { return *(*To)(unsafe.Pointer(&value)) }
 //
 // It writes 1+x as m times 2^k with m near 1, sums the series of log(m) in s = (m-1)/(m+1), and adds back what rounding
 // 1+x lost. The conversions forbid fused multiplications, which would round differently on other machines.
+//
+//nolint:unconvert // see above
 func log1pPortable[F Float, U uint32 | uint64](out, in []F, c *logConstants[F, U]) (odd bool) {
 	var signs U
 	for i, x := range in {
