@@ -17,7 +17,7 @@ const (
 	mostWindowRows       = 4 << 20
 	mostChunksInWindow   = 512 // more would not mix a batch noticeably better
 
-	shuffledOverhead = 45 // percent more than the stored bytes that the default chunk may fetch
+	shuffledOverhead = 40 // percent more than the stored bytes that the default chunk may fetch
 	inOrderOverhead  = 5
 )
 
