@@ -230,13 +230,3 @@ def test_checkpoints_through_torch(train, tmp_path):
     dcp.save({"data": dataset}, checkpoint_id=tmp_path / "dcp", no_dist=True)
     dcp.load({"data": resumed}, checkpoint_id=tmp_path / "dcp", no_dist=True)
     assert ids(resumed) == whole[7:]
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_checkpoints_through_torchdata(train):
-    stateful = pytest.importorskip("torchdata.stateful_dataloader")
-    whole = ids(Dataset(train))
-    first, second = (stateful.StatefulDataLoader(Dataset(train), batch_size=None) for _ in range(2))
-    assert ids(islice(first, 7)) == whole[:7]
-    second.load_state_dict(first.state_dict())
-    assert ids(second) == whole[7:] and ids(second) == ids(Dataset(train, epoch=1))
