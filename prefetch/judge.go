@@ -94,8 +94,6 @@ func (j *judge) share(s stage.Stats, clock time.Duration) float64 {
 	return s.Share(clock, j.Trainer.Elapsed)
 }
 
-func (j *judge) shared() bool { return j.CPU.Queued > j.CPU.Used/2 }
-
 func (j *judge) named(name string) stage.Stats {
 	if i := slices.IndexFunc(j.Stages, func(s stage.Stats) bool { return s.Name == name }); i >= 0 {
 		return j.Stages[i]

@@ -198,3 +198,14 @@ func TestTooLittleEvidenceIsInconclusive(t *testing.T) {
 		}
 	}
 }
+
+func TestThreadsThatWaitForEachOtherBlameNoOtherProcess(t *testing.T) {
+	v := prefetch.Judge(prefetch.Evidence{
+		Trainer: prefetch.Waits{Elapsed: time.Second, Waiting: time.Second / 2, Steps: 10},
+		Stages:  []stage.Stats{{Name: "read", Workers: 2, Busy: 2 * time.Second}, {Name: "prefetch", Workers: 1, Rows: 10, Batches: 10}},
+		CPU:     prefetch.CPU{Cores: 2, Used: 1900 * ms, Queued: 1500 * ms},
+	})
+	if v.Cause != prefetch.BusyCores {
+		t.Error(v)
+	}
+}

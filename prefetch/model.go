@@ -21,7 +21,7 @@ type pool struct{ cost, workers float64 }
 func newModel(e Evidence, rows float64) model {
 	m := model{cpu: e.CPU.Used.Seconds() / rows, trainer: (e.Trainer.Elapsed - e.Trainer.Waiting).Seconds() / rows}
 	m.other, m.cores = m.cpu, float64(e.CPU.Cores)
-	if e.CPU.Used > 0 && e.CPU.Queued > e.CPU.Used/2 {
+	if e.CPU.Used > 0 && e.shared() {
 		m.cores *= float64(e.CPU.Used) / float64(e.CPU.Used+e.CPU.Queued)
 	}
 	// Early stages run ahead of the trainer, so each one's time is set against the rows that it has passed on.

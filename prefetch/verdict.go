@@ -109,6 +109,12 @@ type Evidence struct {
 	Chunks func() (size int64, amplification float64)
 }
 
+// shared reports whether other processes take the cores. Threads that wait while the process has them all wait for
+// each other.
+func (e Evidence) shared() bool {
+	return e.CPU.Queued > e.CPU.Used/2 && float64(e.CPU.Used) < saturated*float64(e.CPU.Cores)*float64(e.Trainer.Elapsed)
+}
+
 // A CallCost is how long the transforms take on one row, on a batch of the present size, and on a larger one.
 type CallCost struct {
 	One, Present, Larger time.Duration
