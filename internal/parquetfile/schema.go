@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strconv"
@@ -15,6 +16,8 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
+
+	"github.com/millrace-io/millrace/internal/flatbuffer"
 )
 
 const (
@@ -144,7 +147,7 @@ func newSchema(meta *footer) (*schema, error) {
 // is ignored.
 func originalFields(encoded string) []arrow.Field {
 	raw, err := base64.StdEncoding.DecodeString(encoded)
-	if err != nil {
+	if err != nil || checkSchemaMessage(raw) != nil {
 		return nil
 	}
 	r, err := ipc.NewReader(bytes.NewReader(raw), ipc.WithMetadataSizeLimit(int64(len(raw))), ipc.WithBodySizeLimit(1))
@@ -153,6 +156,17 @@ func originalFields(encoded string) []arrow.Field {
 	}
 	defer r.Release()
 	return r.Schema().Fields()
+}
+
+// checkSchemaMessage keeps a damaged count from making Arrow's parser allocate without bound.
+func checkSchemaMessage(raw []byte) (err error) {
+	defer recoverDamage(&err)
+	const continuation, headerSlot = "\xff\xff\xff\xff", 2
+	raw = bytes.TrimPrefix(raw, []byte(continuation))
+	message := flatbuffer.Root(raw[4:][:binary.LittleEndian.Uint32(raw)])
+	message.Vector(4, 4) // its own metadata
+	schema, _ := message.Child(headerSlot)
+	return flatbuffer.CheckSchema(schema)
 }
 
 func fieldsOf(nodes []*node) []arrow.Field {

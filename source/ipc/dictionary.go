@@ -28,14 +28,14 @@ type dictionaryCache struct {
 }
 
 func (f *file) addDictionary(header object, body extent, stream bool) error {
-	data, _ := header.child(dictionaryData)
+	data, _ := header.Child(dictionaryData)
 	b, err := parseBatch(data, body)
 	if err != nil {
 		return err
 	}
-	id := header.int64(dictionaryID)
+	id := header.Int64(dictionaryID)
 	switch generations := f.dictionaries[id]; {
-	case len(generations) > 0 && header.int8(dictionaryIsDelta) != 0:
+	case len(generations) > 0 && header.Int8(dictionaryIsDelta) != 0:
 		generations[len(generations)-1] = append(generations[len(generations)-1], b)
 	case len(generations) > 0 && !stream:
 		return damaged("dictionary %d is stored twice", id)

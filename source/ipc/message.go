@@ -36,15 +36,15 @@ func parsePrefix(b []byte) (prefix, metadata int64) {
 // parseBatch checks that a batch's buffers lie within its body.
 func parseBatch(header object, body extent) (*batch, error) {
 	b := &batch{
-		body: body, rows: header.int64(batchLength), codec: uncompressed,
-		nodes: header.words(batchNodes, 2), buffers: header.words(batchBuffers, 2), variadics: []int64{0},
+		body: body, rows: header.Int64(batchLength), codec: uncompressed,
+		nodes: header.Words(batchNodes, 2), buffers: header.Words(batchBuffers, 2), variadics: []int64{0},
 	}
-	if compression, ok := header.child(batchCompression); ok {
-		if b.codec = codec(compression.int8(compressionCodec)); b.codec != lz4Frames && b.codec != zstdFrames {
+	if compression, ok := header.Child(batchCompression); ok {
+		if b.codec = codec(compression.Int8(compressionCodec)); b.codec != lz4Frames && b.codec != zstdFrames {
 			return nil, fmt.Errorf("has compression number %d, which cannot be read; rewrite it with LZ4 or Zstandard", b.codec)
 		}
 	}
-	for i, n := range header.words(batchVariadics, 1) {
+	for i, n := range header.Words(batchVariadics, 1) {
 		if n < 0 || n > int64(len(b.buffers)) {
 			return nil, damaged("the batch at byte %d gives a view %d buffers", body.Lo, n)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/zeebo/xxh3"
 
+	"github.com/millrace-io/millrace/internal/flatbuffer"
 	"github.com/millrace-io/millrace/internal/gather"
 	"github.com/millrace-io/millrace/internal/table"
 	"github.com/millrace-io/millrace/source"
@@ -154,13 +155,13 @@ func (o *opener) readFile() error {
 		return err
 	}
 	_, _ = o.hash.Write(b)
-	footer := rootOf(b)
-	schema, _ := footer.child(footerSchema)
-	if err := o.parseSchema(schema, footer.int16(footerVersion)); err != nil {
+	footer := flatbuffer.Root(b)
+	schema, _ := footer.Child(footerSchema)
+	if err := o.parseSchema(schema, footer.Int16(footerVersion)); err != nil {
 		return err
 	}
 	var blocks []extent
-	for block := range slices.Chunk(slices.Concat(footer.words(footerDictionaries, 3), footer.words(footerBatches, 3)), 3) {
+	for block := range slices.Chunk(slices.Concat(footer.Words(footerDictionaries, 3), footer.Words(footerBatches, 3)), 3) {
 		offset, length := block[0], int64(int32(block[1]))
 		if offset < 0 || length < 8 || length > end-offset {
 			return damaged("its footer lists a batch at byte %d of %d", offset, end)
@@ -209,16 +210,16 @@ func (o *opener) message(metadata extent, stream bool) (body extent, err error) 
 		return body, err
 	}
 	_, _ = o.hash.Write(b)
-	message := rootOf(b)
-	length, kind := message.int64(messageBodyLength), message.int8(messageKind)
+	message := flatbuffer.Root(b)
+	length, kind := message.Int64(messageBodyLength), message.Int8(messageKind)
 	if length < 0 || length > o.stored.Size()-metadata.Hi {
 		return body, damaged("the message at byte %d has %d bytes, but %d are left", metadata.Lo, length, o.stored.Size()-metadata.Hi)
 	}
 	body = extent{Hi: length}.Shift(metadata.Hi)
-	header, _ := message.child(messageHeader)
+	header, _ := message.Child(messageHeader)
 	switch {
 	case kind == kindSchema && o.schema == nil:
-		return body, o.parseSchema(header, message.int16(messageVersion))
+		return body, o.parseSchema(header, message.Int16(messageVersion))
 	case kind == kindDictionary && o.schema != nil:
 		return body, o.addDictionary(header, body, stream)
 	case kind == kindBatch && o.schema != nil:

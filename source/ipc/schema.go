@@ -10,9 +10,9 @@ import (
 	_ "github.com/apache/arrow-go/v18/arrow/extensions" // so that the schema does not depend on what else is linked
 	arrowipc "github.com/apache/arrow-go/v18/arrow/ipc"
 	flatbuffers "github.com/google/flatbuffers/go"
-)
 
-const maxDepth = 64
+	"github.com/millrace-io/millrace/internal/flatbuffer"
+)
 
 // A field says where each batch keeps an array.
 type field struct {
@@ -35,12 +35,12 @@ func (f *file) parseSchema(schema object, version int16) (err error) {
 	switch {
 	case version != version4 && version != version5:
 		return fmt.Errorf("has metadata of version %d, but only 4 and 5 can be read; rewrite it with pyarrow", version+1)
-	case schema.int16(schemaEndianness) != 0:
+	case schema.Int16(schemaEndianness) != 0:
 		return errors.New("is big-endian, which cannot be read; rewrite it with pyarrow on this machine")
 	}
-	left := len(schema.Bytes)
-	schema.vector(schemaMetadata, 4)
-	if err := checkFields(schema.children(schemaFields), 0, &left); err != nil {
+	if err := flatbuffer.CheckSchema(schema); errors.Is(err, flatbuffer.ErrCyclic) {
+		return damaged("%v", err)
+	} else if err != nil {
 		return err
 	}
 	reader, err := arrowipc.NewReader(bytes.NewReader(asMessage(schema, version)), arrowipc.WithMetadataSizeLimit(0))
@@ -49,29 +49,8 @@ func (f *file) parseSchema(schema object, version int16) (err error) {
 	}
 	defer reader.Release()
 	f.schema = reader.Schema()
-	for i, column := range schema.children(schemaFields) {
+	for i, column := range schema.Children(schemaFields) {
 		f.columns = append(f.columns, place(f.schema.Field(i).Type, column, &f.end, version))
-	}
-	return nil
-}
-
-// checkFields bounds the counts that Arrow's parser would allocate for, unchecked. Every entry takes four bytes of the
-// buffer, so there can be more only if tables refer to each other.
-func checkFields(fields []object, depth int, left *int) error {
-	if depth > maxDepth {
-		return fmt.Errorf("has types nested more than %d deep; flatten them", maxDepth)
-	}
-	for _, field := range fields {
-		_, entries := field.vector(fieldMetadata, 4)
-		if union, ok := field.child(fieldType); ok && field.int8(fieldKind) == kindUnion {
-			union.vector(unionTypeIDs, 4)
-		}
-		if *left -= 4 + entries; *left < 0 {
-			return damaged("its schema has more fields than bytes")
-		}
-		if err := checkFields(field.children(fieldChildren), depth+1, left); err != nil {
-			return err
-		}
 	}
 	return nil
 }
@@ -100,8 +79,8 @@ func place(t arrow.DataType, stored object, next *position, version int16) *fiel
 	switch t := f.storage.(type) {
 	case *arrow.NullType, *arrow.RunEndEncodedType:
 	case *arrow.DictionaryType:
-		encoding, _ := stored.child(fieldDictionary)
-		f.dictionaryID, f.values = encoding.int64(encodingID), place(t.ValueType, stored, new(position), version)
+		encoding, _ := stored.Child(fieldDictionary)
+		f.dictionaryID, f.values = encoding.Int64(encodingID), place(t.ValueType, stored, new(position), version)
 		next.buffer += 2
 	case arrow.BinaryViewDataType:
 		next.buffer += 2
@@ -116,7 +95,7 @@ func place(t arrow.DataType, stored object, next *position, version int16) *fiel
 		next.buffer += len(t.Layout().Buffers)
 	}
 	if nested, ok := f.storage.(arrow.NestedType); ok {
-		children := stored.children(fieldChildren)
+		children := stored.Children(fieldChildren)
 		for i, child := range nested.Fields() {
 			f.children = append(f.children, place(child.Type, children[i], next, version))
 		}
