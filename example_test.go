@@ -70,7 +70,7 @@ func Example_byHand() {
 	epochs := partition.ShuffleStage(partition.ChunkStage(p, layout.GroupRows(), 2, 0, 1), 1)
 	pieces := partition.PartitionStage(epochs, partition.Mixing{WindowSize: 5, Seed: 1},
 		func(int) (partition.Share, int64) { return share, 0 })
-	batches := source.Mix(source.Read(pieces, src, source.ReadOptions{}), source.MixOptions{})
+	batches := source.Mix(source.Read(pieces, src, source.ReadOptions{Coded: true}), source.MixOptions{})
 
 	var seen int64
 	batches = stage.Each(batches, stage.Config{Name: "count"}, func(batch source.Batch, emit func(source.Batch) bool) error {

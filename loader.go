@@ -97,7 +97,7 @@ func NewContext(ctx context.Context, src source.Source, opts Options) (*Loader, 
 
 	if e.windowMem, e.batchMem = opts.Allocator, opts.Allocator; opts.Allocator == nil {
 		// What the trainer can reach is on the Go heap, where forgetting to release it is safe.
-		e.pools = []*pool.Pool{pool.Heap(), pool.Mapped()}
+		e.pools = []*pool.Pool{pool.Heap(), pool.Mapped(e.spent.windows / 3 * 2)}
 		if e.batchMem, e.windowMem = e.pools[0], e.pools[1]; opts.NoShuffle {
 			e.windowMem = e.batchMem
 		}

@@ -29,11 +29,7 @@ func rowBytes(layout source.Layout, in, out *arrow.Schema) (before, after int64)
 		}
 		return bytes
 	}
-	var bytes int64
-	for _, group := range layout.Groups {
-		bytes += group.Bytes
-	}
-	before = max(bytes/max(layout.Rows(), 1), fixed(in), 1)
+	before = max(layout.Bytes()/max(layout.Rows(), 1), fixed(in), 1)
 	// What strings and lists point at is taken to pass through.
 	return before, max(before-fixed(in)+fixed(out), 1)
 }

@@ -76,12 +76,16 @@ func inPieces(ranges []partition.Range, size int64) (pieces [][]partition.Range)
 
 // Read returns the requested rows, which count only those selected.
 func (s *Selected) Read(ctx context.Context, req Request) (Result, error) {
+	return s.read(ctx, s.src.Read, req)
+}
+
+func (s *Selected) read(ctx context.Context, below readFunc, req Request) (Result, error) {
 	if req.Group < 0 || req.Group >= len(s.rows) {
 		return Result{}, fmt.Errorf("no group %d among %d", req.Group, len(s.rows))
 	}
 	kept, group := s.rows[req.Group], s.whole[req.Group]
 	if kept == nil {
-		return s.src.Read(ctx, req)
+		return below(ctx, req)
 	}
 	var covering []partition.Range
 	rows, end := s.layout.Groups[req.Group].Rows, int64(0)
@@ -98,7 +102,7 @@ func (s *Selected) Read(ctx context.Context, req Request) (Result, error) {
 	defer func() { made.Release() }() // unless it is handed over
 	for _, piece := range inPieces(covering, pieceRows(group)) {
 		req.Ranges = piece
-		if err := s.readPiece(ctx, req, &made); err != nil {
+		if err := s.readPiece(ctx, below, req, &made); err != nil {
 			return Result{}, err
 		}
 	}
@@ -108,7 +112,7 @@ func (s *Selected) Read(ctx context.Context, req Request) (Result, error) {
 }
 
 // readPiece adds to a result the selected rows among those that req asks of the other source.
-func (s *Selected) readPiece(ctx context.Context, req Request, result *Result) error {
+func (s *Selected) readPiece(ctx context.Context, below readFunc, req Request, result *Result) error {
 	wanted := bitmapOf(req.Ranges)
 	if wanted.And(s.rows[req.Group]); wanted.IsEmpty() {
 		return nil
@@ -120,7 +124,7 @@ func (s *Selected) readPiece(ctx context.Context, req Request, result *Result) e
 	if exact {
 		req.Ranges = runs
 	}
-	read, err := readExactly(ctx, s.src, req)
+	read, err := readExactly(ctx, below, req)
 	if err != nil {
 		return err
 	}
@@ -139,19 +143,15 @@ func (s *Selected) readPiece(ctx context.Context, req Request, result *Result) e
 }
 
 // readExactly is Read, and checks that as many rows came as were asked for.
-func readExactly(ctx context.Context, src Source, req Request) (Result, error) {
+func readExactly(ctx context.Context, from readFunc, req Request) (Result, error) {
 	if err := ctx.Err(); err != nil {
 		return Result{}, err
 	}
-	read, err := src.Read(ctx, req)
+	read, err := from(ctx, req)
 	if err != nil {
 		return Result{}, err
 	}
-	var rows int64
-	for _, record := range read.Records {
-		rows += record.NumRows()
-	}
-	if asked := partition.Rows(req.Ranges); rows != asked {
+	if rows, asked := read.rows(), partition.Rows(req.Ranges); rows != asked {
 		read.Release()
 		return Result{}, fmt.Errorf("the source returned %d rows in place of %d", rows, asked)
 	}

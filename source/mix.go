@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"runtime"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -47,6 +48,9 @@ func Mix(in *stage.Stream[*Window], opts MixOptions) *stage.Stream[Batch] {
 	opts.Scratch = cmp.Or(opts.Scratch, 64<<20)
 
 	columns := stage.Each(in, stage.Config{}, func(w *Window, emit func(mixTask) bool) error {
+		if rows := (Result{Records: w.Records}).rows(); rows != w.rows {
+			return fmt.Errorf("a window has %d rows in place of the %d that were read; drop or add rows after Mix", rows, w.rows)
+		}
 		m := newMixer(w, opts)
 		defer m.Release()
 		m.emit(max(len(m.columns), 1), emit)
@@ -101,7 +105,7 @@ func (t mixTask) Size() (rows, bytes int64) {
 	if t.last {
 		rows = t.window.Piece.Positions.Len()
 	}
-	if t.number < len(t.columns) && t.columns[t.number].narrow {
+	if t.number < len(t.columns) {
 		bytes = t.columns[t.number].bytes
 	}
 	return rows, bytes
@@ -109,7 +113,7 @@ func (t mixTask) Size() (rows, bytes int64) {
 
 func mixColumn(_ context.Context, t mixTask) (mixTask, error) {
 	if len(t.columns) > 0 {
-		if err := t.window.copying(func() error { return t.prepare(t.number) }); err != nil {
+		if err := t.window.copying(func() error { return t.inColumn(t.number, t.prepare(&t.columns[t.number])) }); err != nil {
 			return t, err
 		}
 	}
@@ -125,7 +129,7 @@ func gatherBlock(_ context.Context, t mixTask) (Batch, error) {
 		batch.Record = b.record.NewSlice(b.skip, b.skip+b.rows.Len())
 	} else {
 		arrays := make([]arrow.ArrayData, len(t.columns))
-		defer releaseAll(arrays)
+		defer gather.Release(arrays)
 		if err := t.window.copying(func() error { return t.fill(arrays, b.rows) }); err != nil {
 			return batch, err
 		}

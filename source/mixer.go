@@ -23,6 +23,7 @@ type mixer struct {
 	blocks  []block
 	columns []mixedColumn     // none if the window is in order
 	slabs   []partition.Range // the rows in each part of a column that is permuted
+	narrow  int64             // the most bytes of a column that is permuted whole
 	rows    func() []gather.Row
 	index   []byte // what rows points at
 	refs    atomic.Int32
@@ -36,14 +37,14 @@ type block struct {
 
 type mixedColumn struct {
 	parts  []arrow.ArrayData
-	bytes  int64
-	narrow bool // it is permuted whole
+	bytes  int64 // that were permuted
+	narrow bool  // it is permuted whole
 	source *gather.Column
 }
 
 func newMixer(w *Window, opts MixOptions) *mixer {
 	w.Retain()
-	m := &mixer{window: w, schema: w.Records[0].Schema(), mem: opts.Allocator}
+	m := &mixer{window: w, schema: gather.PlainSchema(w.Records[0].Schema()), mem: opts.Allocator}
 	m.Retain()
 	cut := func(rows partition.Range, record arrow.RecordBatch) {
 		for lo, hi := rows.Lo, int64(0); lo < rows.Hi; lo = hi {
@@ -69,7 +70,8 @@ func newMixer(w *Window, opts MixOptions) *mixer {
 		locate(pool.Cast[gather.Row](m.index), pool.Cast[uint32](w.order), lengths)
 		return pool.Cast[gather.Row](m.index)
 	})
-	m.takeColumns(min(total*NarrowBytes, opts.Scratch, math.MaxInt32))
+	m.narrow = min(total*NarrowBytes, opts.Scratch, math.MaxInt32)
+	m.takeColumns()
 	return m
 }
 
@@ -85,18 +87,16 @@ func slabs(lengths []uint32, rows int64) (all []partition.Range) {
 	return all
 }
 
-// takeColumns takes over the window's data by column. Those of up to so many bytes may be narrow.
-func (m *mixer) takeColumns(narrow int64) {
+// takeColumns takes over the window's data by column.
+func (m *mixer) takeColumns() {
 	m.columns = make([]mixedColumn, m.schema.NumFields())
 	for i := range m.columns {
 		c := &m.columns[i]
 		for _, record := range m.window.Records {
 			data := record.Column(i).Data()
 			data.Retain()
-			c.parts, c.bytes = append(c.parts, data), c.bytes+gather.Size(data)
+			c.parts = append(c.parts, data)
 		}
-		// A few blocks fetch each cache line only a few times as it is.
-		c.narrow = c.bytes <= narrow && len(m.blocks) > 3 && gather.Flat(c.parts[0].DataType())
 	}
 	m.window.releaseRecords()
 }
@@ -108,7 +108,7 @@ func (m *mixer) Release() {
 		return
 	}
 	for _, c := range m.columns {
-		releaseAll(c.parts)
+		gather.Release(c.parts)
 	}
 	if m.index != nil {
 		m.window.mem.Free(m.index)
@@ -116,40 +116,45 @@ func (m *mixer) Release() {
 	m.window.Release()
 }
 
-func releaseAll(arrays []arrow.ArrayData) {
-	for i, data := range arrays {
-		if data != nil {
-			data.Release()
-			arrays[i] = nil
+// prepare readies a column for its gathers.
+func (m *mixer) prepare(c *mixedColumn) error {
+	coded := gather.AllCoded(c.parts)
+	if !coded {
+		if err := gather.Decode(m.window.mem, c.parts); err != nil {
+			return err
 		}
 	}
-}
-
-// prepare readies a column for its gathers.
-func (m *mixer) prepare(column int) error {
-	c := &m.columns[column]
+	// A few blocks fetch each cache line only a few times as it is.
+	c.narrow = coded || sizeOf(c.parts) <= m.narrow && len(m.blocks) > 3 && gather.Flat(c.parts[0].DataType())
 	if !c.narrow {
 		m.rows()
 	} else if err := m.permute(c); err != nil {
-		return m.inColumn(column, err)
+		return err
 	}
-	c.source = gather.NewColumn(c.parts)
+	c.source = gather.Decoding(c.parts)
 	return nil
 }
 
-// permute puts a column's rows in their delivered order. Joining it first brings it into the cache at the speed of a
-// copy, and into few pages of memory; both make the scattered reads several times faster.
+func sizeOf(arrays []arrow.ArrayData) (bytes int64) {
+	for _, data := range arrays {
+		bytes += gather.Size(data)
+	}
+	return bytes
+}
+
+// permute puts a column's rows in their delivered order.
 func (m *mixer) permute(c *mixedColumn) error {
-	joined, err := gather.Join(m.window.mem, c.parts)
+	c.bytes = sizeOf(c.parts)
+	joined, err := gather.NewWhole(m.window.mem, c.parts)
 	if err != nil {
 		return err
 	}
 	defer joined.Release()
-	releaseAll(c.parts)
+	gather.Release(c.parts)
 	c.parts = c.parts[:len(m.slabs)]
-	source, order := gather.NewColumn([]arrow.ArrayData{joined}), pool.Cast[uint32](m.window.order)
+	order := pool.Cast[uint32](m.window.order)
 	for i, slab := range m.slabs {
-		if c.parts[i], err = source.Take(m.window.mem, order[slab.Lo:slab.Hi]); err != nil {
+		if c.parts[i], err = joined.Take(order[slab.Lo:slab.Hi]); err != nil {
 			return err
 		}
 	}
@@ -177,5 +182,8 @@ func (m *mixer) fill(arrays []arrow.ArrayData, rows partition.Range) (err error)
 }
 
 func (m *mixer) inColumn(column int, err error) error {
+	if err == nil {
+		return nil
+	}
 	return fmt.Errorf("column %q: %w", m.schema.Field(column).Name, err)
 }

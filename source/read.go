@@ -38,6 +38,9 @@ type ReadOptions struct {
 	Memory int64
 	// Allocator holds the windows. The default reuses buffers on the Go heap.
 	Allocator memory.Allocator
+	// Coded lets a shuffled window keep a dictionary-encoded column as codes, which [Mix] moves faster than values. Such
+	// a column is a dictionary array in the window's Records, so leave it off if a stage of your own looks at those.
+	Coded bool
 	// Traffic, if set, is added to.
 	Traffic *Traffic
 }
@@ -64,6 +67,7 @@ func Read(in *stage.Stream[partition.Piece], src Source, opts ReadOptions) *stag
 			if record.NumRows() > 0 {
 				record.Retain()
 				p.window.Records = append(p.window.Records, record)
+				p.window.rows += record.NumRows()
 			}
 		}
 		if p.last {
@@ -216,20 +220,16 @@ func (r *reader) read(ctx context.Context, t readTask) (part windowPart, err err
 }
 
 func (r *reader) fetch(ctx context.Context, t readTask) ([]arrow.RecordBatch, error) {
-	result, err := r.src.Read(ctx, t.req)
+	read := r.src.Read
+	if r.Coded && !t.window.Piece.Window.InOrder && t.kept == nil {
+		read = codedRead(r.src)
+	}
+	result, err := readExactly(ctx, read, t.req)
 	if err != nil {
 		return nil, err
 	}
 	r.Traffic.Fetched.Add(result.Fetched)
 	r.Traffic.Needed.Add(t.cost.Stored)
-	var rows int64
-	for _, record := range result.Records {
-		rows += record.NumRows()
-	}
-	if want := partition.Rows(t.req.Ranges); rows != want {
-		result.Release()
-		return nil, fmt.Errorf("the source returned %d rows for %d", rows, want)
-	}
 	if t.kept == nil {
 		return result.Records, nil
 	}

@@ -92,7 +92,7 @@ func (s *scan) run(ctx context.Context, workers int, budget int64) ([]*roaring.B
 	for i := range groups {
 		tasks = append(tasks, groups[i].tasks...)
 	}
-	mem, room := pool.Mapped(), semaphore.NewWeighted(budget)
+	mem, room := pool.Mapped(0), semaphore.NewWeighted(budget)
 	defer mem.Close()
 	err = inParallel(ctx, workers, len(tasks), func(ctx context.Context, i int) error {
 		task := tasks[i]
@@ -188,7 +188,7 @@ func (s *scan) do(ctx context.Context, mem memory.Allocator, task scanTask) erro
 	var records []arrow.RecordBatch
 	var all []stretch
 	if task.read {
-		read, err := readExactly(ctx, s.src, Request{Group: task.group.index, Ranges: task.ranges, Mem: mem})
+		read, err := readExactly(ctx, s.src.Read, Request{Group: task.group.index, Ranges: task.ranges, Mem: mem})
 		if err != nil {
 			return err
 		}

@@ -98,6 +98,13 @@ func (r Result) Release() {
 	}
 }
 
+func (r Result) rows() (rows int64) {
+	for _, record := range r.Records {
+		rows += record.NumRows()
+	}
+	return rows
+}
+
 // A Projector is a source that can give other columns of the same rows without reading the rest.
 type Projector interface {
 	// Project returns a source of the named columns, in that order. They may be any of the underlying table's, even
@@ -119,6 +126,15 @@ func (l Layout) Rows() int64 {
 		rows += group.Rows
 	}
 	return rows
+}
+
+// Bytes returns the estimated size of all groups as Arrow.
+func (l Layout) Bytes() int64 {
+	var bytes int64
+	for _, group := range l.Groups {
+		bytes += group.Bytes
+	}
+	return bytes
 }
 
 // GroupRows returns the number of rows in each group.

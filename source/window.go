@@ -24,6 +24,7 @@ type Window struct {
 	Records []arrow.RecordBatch
 
 	order []byte // a uint32 for each of the piece's rows: its number in Records; nil if they are in order
+	rows  int64  // that were read
 	mem   memory.Allocator
 	lease *stage.Lease
 	refs  atomic.Int32

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
+	"github.com/millrace-io/millrace/internal/codes"
 	"github.com/millrace-io/millrace/internal/pool"
 )
 
@@ -38,7 +39,8 @@ func words[T any](parts []arrow.ArrayData, buffer, width int) kernel {
 	values := valuesOf[T](parts, buffer, 1)
 	return func(out *output, p picks) error {
 		dst := pool.Cast[T](out.buffer(p.n * width))
-		permuteWords(dst, values[0], p.indices)
+		codes.Pick(dst, values[0], p.indices)
+		codes.Pick(dst, values[0], p.codes)
 		takeWords(dst, values, p.rows)
 		for _, s := range p.spans {
 			dst = dst[copy(dst, values[s.Part][s.Lo:s.Hi]):]

@@ -66,12 +66,16 @@ func Spans(mem memory.Allocator, parts []arrow.ArrayData, spans []Span) (arrow.A
 }
 
 func (c *Column) gather(mem memory.Allocator, p picks) (arrow.ArrayData, error) {
-	out := &output{mem: mem, buffers: make([]*memory.Buffer, 1, 3)}
+	out := newOutput(mem)
 	defer out.release()
 	if c.validity != nil {
-		out.buffers[0] = pool.Buffer(mem, (p.n+7)/8)
-		out.nulls = p.n - c.validity.gather(out.buffers[0].Bytes(), p)
+		out.nulls = p.n - c.validity.gather(out.validity(p.n), p)
 	}
+	return c.finish(out, p)
+}
+
+// finish adds the values to an output that has its validity.
+func (c *Column) finish(out *output, p picks) (arrow.ArrayData, error) {
 	if err := c.values(out, p); err != nil {
 		return nil, err
 	}
@@ -133,9 +137,10 @@ func both(first, second kernel) kernel {
 	}
 }
 
-// picks are n chosen rows: as indices into the first part, as rows or as spans.
+// picks are n chosen rows: as indices or codes into the first part, as rows or as spans.
 type picks struct {
 	indices []uint32
+	codes   []uint16
 	rows    []Row
 	spans   []Span
 	n       int
@@ -146,6 +151,11 @@ func (p picks) all() iter.Seq[Span] {
 	return func(yield func(Span) bool) {
 		for _, index := range p.indices {
 			if !yield(Span{0, int(index), int(index) + 1}) {
+				return
+			}
+		}
+		for _, code := range p.codes {
+			if !yield(Span{0, int(code), int(code) + 1}) {
 				return
 			}
 		}
@@ -170,6 +180,16 @@ type output struct {
 	dictionary arrow.ArrayData
 	nulls      int
 	scratch    [][]byte
+}
+
+func newOutput(mem memory.Allocator) *output {
+	return &output{mem: mem, buffers: make([]*memory.Buffer, 1, 3)}
+}
+
+// validity adds the bitmap of so many rows, which the caller must fill.
+func (o *output) validity(rows int) []byte {
+	o.buffers[0] = pool.Buffer(o.mem, (rows+7)/8)
+	return o.buffers[0].Bytes()
 }
 
 // buffer adds a buffer of size bytes, which the kernel must fill.

@@ -123,7 +123,12 @@ func checkTake(t *testing.T, rng *rand.Rand, mem memory.Allocator, record arrow.
 		row := rng.IntN(int(record.NumRows()))
 		indices[i], want = uint32(row), append(want, gather.Span{Lo: row, Hi: row + 1})
 	}
-	data, err := gather.NewColumn([]arrow.ArrayData{record.Column(0).Data()}).Take(mem, indices)
+	whole, err := gather.NewWhole(mem, []arrow.ArrayData{record.Column(0).Data()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer whole.Release()
+	data, err := whole.Take(indices)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/millrace-io/millrace/internal/codes"
 	"github.com/millrace-io/millrace/internal/pool"
 )
 
@@ -35,21 +36,7 @@ func Join(mem memory.Allocator, parts []arrow.ArrayData) (arrow.ArrayData, error
 	return Spans(mem, parts, spans)
 }
 
-// Take returns a new array of the given rows of the first part, whose type must be [Flat]. It is much faster than
-// [Column.Rows], since short loops keep more cache misses in flight.
-func (c *Column) Take(mem memory.Allocator, indices []uint32) (arrow.ArrayData, error) {
-	return c.gather(mem, picks{indices: indices, n: len(indices)})
-}
-
 // The loops below are not inlined, and call nothing, so that their variables stay in registers.
-
-//go:noinline
-func permuteWords[T any](dst, values []T, indices []uint32) {
-	dst = dst[:len(indices)]
-	for i, index := range indices {
-		dst[i] = values[index]
-	}
-}
 
 // permuteBits fills a byte of dst for each eight indices.
 //
@@ -68,7 +55,7 @@ func bit(bits []byte, index uint32) uint32 { return uint32(bits[index/8]) >> (in
 // An extent is where one value's bytes are.
 type extent[O offset] struct{ lo, hi O }
 
-func permuteBinaries[O offset](out *output, offsets []O, values []byte, indices []uint32) error {
+func permuteBinaries[O offset, I codes.Code](out *output, offsets []O, values []byte, indices []I) error {
 	extents := pool.Cast[extent[O]](out.scratchBytes(len(indices) * pool.SizeOf[extent[O]]()))
 	findExtents(extents, offsets, indices)
 	total := sumExtents(offsetBuffer[O](out, len(indices)+1), extents)
@@ -85,7 +72,7 @@ func permuteBinaries[O offset](out *output, offsets []O, values []byte, indices 
 }
 
 //go:noinline
-func findExtents[O offset](dst []extent[O], offsets []O, indices []uint32) {
+func findExtents[O offset, I codes.Code](dst []extent[O], offsets []O, indices []I) {
 	dst, offsets = dst[:len(indices)], offsets[:len(offsets)-1]
 	for i, index := range indices {
 		if pool.SizeOf[O]() == 4 { // one move instead of two

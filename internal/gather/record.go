@@ -12,6 +12,15 @@ import (
 // Records returns a new record of the given rows of records, of which there must be at least one.
 func Records(mem memory.Allocator, records []arrow.RecordBatch, rows []Row) (arrow.RecordBatch, error) {
 	return byColumn(records, len(rows), func(parts []arrow.ArrayData) (arrow.ArrayData, error) {
+		if len(parts) > 1 && slices.ContainsFunc(parts, IsCoded) { // each has a dictionary of its own
+			for _, part := range parts {
+				part.Retain()
+			}
+			defer Release(parts)
+			if err := Decode(mem, parts); err != nil {
+				return nil, err
+			}
+		}
 		return Rows(mem, parts, rows)
 	})
 }
@@ -69,11 +78,7 @@ func adjacent(parts []arrow.ArrayData) bool {
 func byColumn(records []arrow.RecordBatch, rows int, gather func([]arrow.ArrayData) (arrow.ArrayData, error)) (arrow.RecordBatch, error) {
 	schema := records[0].Schema()
 	columns, parts := make([]arrow.ArrayData, 0, schema.NumFields()), make([]arrow.ArrayData, len(records))
-	defer func() {
-		for _, column := range columns {
-			column.Release()
-		}
-	}()
+	defer func() { Release(columns) }()
 	for c := range schema.NumFields() {
 		for i, record := range records {
 			parts[i] = record.Column(c).Data()
@@ -100,7 +105,17 @@ func Record(schema *arrow.Schema, columns []arrow.ArrayData, rows int) arrow.Rec
 	for i, column := range columns {
 		arrays[i] = array.MakeFromData(column)
 	}
-	return array.NewRecordBatch(schema, arrays, int64(rows))
+	return CodedRecord(schema, arrays, int64(rows))
+}
+
+// Release releases the arrays that are not nil, and sets them to nil.
+func Release(arrays []arrow.ArrayData) {
+	for i, data := range arrays {
+		if data != nil {
+			data.Release()
+			arrays[i] = nil
+		}
+	}
 }
 
 // Adjacent reports whether next is the slice that follows last in one array, so that [Concat] would not copy them.

@@ -67,6 +67,9 @@ func binaries[O offset](parts []arrow.ArrayData) kernel {
 		if p.indices != nil {
 			return permuteBinaries(out, offsets[0], values[0], p.indices)
 		}
+		if p.codes != nil {
+			return permuteBinaries(out, offsets[0], values[0], p.codes)
+		}
 		inner, err := elements(out, offsets, p)
 		if err == nil {
 			takeBytes(out.buffer(inner.n), values, inner.spans)

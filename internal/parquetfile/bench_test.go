@@ -34,7 +34,7 @@ func eachTable(b *testing.B, run func(*testing.B, []files.File)) {
 // window of records, so that it writes to memory that is not in cache.
 func benchmarkRead(b *testing.B, list []files.File, parts int64) {
 	const window = 128 << 20
-	mem := pool.Mapped()
+	mem := pool.Mapped(0)
 	defer mem.Close()
 	var held []source.Result
 	var rows, fetched, stored int64

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/millrace-io/millrace/internal/codes"
 	"github.com/millrace-io/millrace/internal/pool"
 )
 
@@ -23,6 +24,9 @@ type builder struct {
 	items   int         // in all lists
 	words   *vocabulary // of a dictionary
 	slots   int         // the likely final number
+
+	codable    bool    // it may be kept as codes, and has no values yet
+	dictionary *values // set if it is kept as codes
 }
 
 // newBuilder returns the builders of a node and of those below it.
@@ -133,6 +137,12 @@ func (b *builder) addAnyNested(in block, scratch *blocks) {
 
 // addValues adds a leaf's slots for a block in which the given number of entries hold a value.
 func (b *builder) addValues(in block, present int, from *values, scratch *scratch) error {
+	if b.codable {
+		b.chooseCodes(from)
+	}
+	if b.dictionary != nil {
+		return b.addCodes(in, present, from, scratch)
+	}
 	slots, valid := b.validity(in, present, scratch.blocks)
 	b.valid.add(slots, slots-present, valid)
 	if b.width == 0 || slots == 0 {
@@ -147,7 +157,7 @@ func (b *builder) addValues(in block, present int, from *values, scratch *scratc
 	switch {
 	case present == slots && !b.isText:
 		return from.read(b.data.extend(slots*b.width), scratch.blocks)
-	case present == slots && from.longest > 0 && from.longest <= shortString && slots*from.longest <= b.text.room():
+	case present == slots && from.longest > 0 && from.longest <= codes.ShortString && slots*from.longest <= b.text.room():
 		return b.addShortStrings(slots, from, scratch.blocks)
 	}
 	dense, err := from.next(present, scratch)
@@ -210,7 +220,7 @@ func (b *builder) addShortStrings(n int, from *values, scratch *blocks) error {
 			return err
 		}
 		ends := pool.Cast[int32](b.data.extend(4 * len(indices)))
-		end := lookupShort(ends, b.text.bytes(), from.text, pool.Cast[extent](from.table), indices)
+		end := codes.AppendShort(ends, b.text.bytes(), from.text, pool.Cast[extent](from.table), indices)
 		if end < 0 {
 			return errIndex
 		}

@@ -98,7 +98,7 @@ func (c *cursor) place(p *page, codec format.CompressionCodec) []byte {
 	leaf, final := c.leaf, &c.target.data
 	size := p.entries() * leaf.stored
 	if codec == format.Uncompressed || p.encoding() != format.Plain || leaf.physical == format.Boolean ||
-		leaf.width != leaf.stored || leaf.convert != nil || c.target.words != nil ||
+		leaf.width != leaf.stored || leaf.convert != nil || c.target.words != nil || c.target.dictionary != nil ||
 		c.sawNulls || c.chunk.nulls > 0 || size == 0 || size+slack > final.room() {
 		return nil
 	}
@@ -162,7 +162,7 @@ func (c *cursor) decodeDictionary(from *window, p *page, ahead int64) error {
 	c.dictionary = values{table: c.convert(table, text, &c.dictionaryConverted), text: text, width: c.leaf.width, indexed: true}
 	if c.leaf.isText {
 		for _, e := range pool.Cast[extent](table) {
-			c.dictionary.longest = max(c.dictionary.longest, int(e.length))
+			c.dictionary.longest = max(c.dictionary.longest, int(e.Length))
 		}
 	}
 	return err

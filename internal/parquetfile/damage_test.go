@@ -118,9 +118,14 @@ func requireSurvives(t *testing.T, data []byte) {
 		for group, g := range f.groups {
 			_, err = f.Zones(t.Context(), column, source.ZoneRequest{Group: group, Path: []string{field.Name}, Fine: true})
 			require.NotErrorIs(t, err, errPanic)
-			for _, lo := range []int64{0, g.rows / 2} {
+			for i, lo := range []int64{0, g.rows / 2, 0} {
 				req := source.Request{Group: group, Ranges: rowsFrom(lo, min(g.rows, lo+1000)), Mem: frugalAllocator{counted}}
-				result, err := f.Read(t.Context(), []int{column}, req)
+				var result source.Result
+				if i < 2 {
+					result, err = f.Read(t.Context(), []int{column}, req)
+				} else {
+					result, err = readCoded(t, f, []int{column}, req)
+				}
 				require.NotErrorIs(t, err, errPanic)
 				for _, record := range result.Records {
 					if err := array.ValidateFull(record.Column(0)); err != nil {

@@ -89,7 +89,7 @@ func (s *scratch) decodeDeltaLengths(src []byte, limit int) (extents []extent, t
 		if length < 0 || int(length) > len(text)-at {
 			return nil, nil, errShortPage
 		}
-		extents[i] = extent{uint32(at), uint32(length)}
+		extents[i] = extent{Offset: uint32(at), Length: uint32(length)}
 		at += int(length)
 	}
 	return extents, text, nil
@@ -113,7 +113,7 @@ func (s *scratch) decodeDeltaStrings(src []byte, limit int) (extents []extent, t
 		if prefix < 0 || int(prefix) > length {
 			return nil, nil, errDelta
 		}
-		length = int(prefix) + int(extents[i].length)
+		length = int(prefix) + int(extents[i].Length)
 		total += length
 	}
 	if total > math.MaxInt32 {
@@ -122,9 +122,9 @@ func (s *scratch) decodeDeltaStrings(src []byte, limit int) (extents []extent, t
 	text = s.text.reset(total)
 	var previous extent
 	for i, prefix := range prefixes {
-		whole := extent{previous.offset + previous.length, uint32(prefix) + extents[i].length}
-		copy(text[whole.offset:], previous.in(text)[:prefix])
-		copy(text[whole.offset+uint32(prefix):], extents[i].in(suffixes))
+		whole := extent{Offset: previous.Offset + previous.Length, Length: uint32(prefix) + extents[i].Length}
+		copy(text[whole.Offset:], previous.In(text)[:prefix])
+		copy(text[whole.Offset+uint32(prefix):], extents[i].In(suffixes))
 		extents[i], previous = whole, whole
 	}
 	return extents, text, nil

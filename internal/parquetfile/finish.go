@@ -36,9 +36,12 @@ func (p *pieces) release() {
 }
 
 // finish returns the array, which must have the given length. The builder must still be freed.
-func (b *builder) finish(length int) (arrow.ArrayData, error) {
+func (b *builder) finish(length int, s *scratch) (arrow.ArrayData, error) {
 	if b.valid.length != length {
 		return nil, damaged("%q has %d values where its levels call for %d", b.path, b.valid.length, length)
+	}
+	if b.dictionary != nil {
+		return b.finishCoded(s)
 	}
 	t, nulls := b.field.Type, b.valid.nulls
 	if t.ID() == arrow.NULL {
@@ -52,7 +55,7 @@ func (b *builder) finish(length int) (arrow.ArrayData, error) {
 		if b.isList() {
 			slots = b.items
 		}
-		child, err := member.finish(slots)
+		child, err := member.finish(slots, s)
 		if err != nil {
 			return nil, err
 		}

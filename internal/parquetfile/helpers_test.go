@@ -5,6 +5,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/stretchr/testify/require"
 
+	"github.com/millrace-io/millrace/internal/gather"
 	"github.com/millrace-io/millrace/partition"
 	"github.com/millrace-io/millrace/source"
 	"github.com/millrace-io/millrace/source/files"
@@ -153,10 +155,34 @@ func requireRanges(t testing.TB, data []byte, want []arrow.RecordBatch, reads in
 				requireRows(t, want[0], ranges, result.Records)
 				require.Equal(t, file.bytes.Load()-before, result.Fetched)
 				result.Release()
+
+				result, err = readCoded(t, f, allColumns(f), source.Request{Group: i, Ranges: ranges, Mem: mem})
+				require.NoError(t, err, "rows %v as codes", ranges)
+				requireRows(t, want[0], ranges, result.Records)
+				result.Release()
 			}
 			want = want[1:]
 		}
 	}
+}
+
+func init() { fewestCodedRows, rowsForEachCode = 0, 0 }
+
+// readCoded reads as codes whatever has a dictionary, and decodes it.
+func readCoded(t testing.TB, f *File, columns []int, req source.Request) (source.Result, error) {
+	result, err := f.ReadCoded(t.Context(), columns, slices.Repeat([]bool{true}, len(columns)), req)
+	for i, record := range result.Records {
+		var arrays []arrow.ArrayData
+		for _, column := range record.Columns() {
+			column.Data().Retain()
+			arrays = append(arrays, column.Data())
+		}
+		require.NoError(t, gather.Decode(req.Mem, arrays))
+		result.Records[i] = gather.Record(record.Schema(), arrays, int(record.NumRows()))
+		gather.Release(arrays)
+		record.Release()
+	}
+	return result, err
 }
 
 func rowsFrom(lo, hi int64) []partition.Range { return []partition.Range{{Lo: lo, Hi: hi}} }

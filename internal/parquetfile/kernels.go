@@ -4,16 +4,15 @@ import (
 	"bytes"
 	"unsafe"
 
+	"github.com/millrace-io/millrace/internal/codes"
 	"github.com/millrace-io/millrace/internal/pool"
 )
 
-// An extent locates a string within a page. Strings are decoded as extents, like any value of eight bytes, and only
-// those that are asked for are copied.
-type extent struct{ offset, length uint32 }
+// Strings are decoded as extents within a page, like any value of eight bytes, and only those that are asked for are
+// copied.
+type extent = codes.Extent
 
 const extentSize = 8
-
-func (e extent) in(text []byte) []byte { return text[e.offset:][:e.length] }
 
 func count(levels []byte, level uint8) int { return bytes.Count(levels, []byte{level}) }
 
@@ -94,45 +93,25 @@ func spreadAs[T uint8 | uint16 | uint32 | uint64](dstBytes, values, valid []byte
 func sumExtents(ends []int32, extents []extent, start int) int {
 	ends = ends[:len(extents)]
 	for i, e := range extents {
-		start += int(e.length)
+		start += int(e.Length)
 		ends[i] = int32(start)
 	}
 	return start
 }
 
-// shortString is the length up to which a string is copied by one move of a fixed size.
-const shortString = 16
-
 // copyExtents fills dst with the strings. They must lie within text, and both must be followed by slack.
 func copyExtents(dst, text []byte, extents []extent) {
 	to, from := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(text))
 	for _, e := range extents {
-		src := unsafe.Add(from, e.offset)
-		if e.length <= 3*shortString {
-			out, in := (*[3][shortString]byte)(to), (*[3][shortString]byte)(src)
+		src := unsafe.Add(from, e.Offset)
+		if e.Length <= 3*codes.ShortString {
+			out, in := (*[3][codes.ShortString]byte)(to), (*[3][codes.ShortString]byte)(src)
 			out[0] = in[0]
 			out[1] = in[1]
 			out[2] = in[2]
 		} else {
-			copy(unsafe.Slice((*byte)(to), e.length), unsafe.Slice((*byte)(src), e.length))
+			copy(unsafe.Slice((*byte)(to), e.Length), unsafe.Slice((*byte)(src), e.Length))
 		}
-		to = unsafe.Add(to, e.length)
+		to = unsafe.Add(to, e.Length)
 	}
-}
-
-// lookupShort is lookup, sumExtents and copyExtents in one pass, for a dictionary of short strings. It appends to dst,
-// which must have room for them and then slack, and returns its new length or, if an index is out of range, -1.
-func lookupShort(ends []int32, dst, text []byte, dictionary []extent, indices []uint32) int {
-	to, from, end := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(text)), len(dst)
-	ends = ends[:len(indices)]
-	for i, index := range indices {
-		if uint(index) >= uint(len(dictionary)) {
-			return -1
-		}
-		e := dictionary[index]
-		*(*[shortString]byte)(unsafe.Add(to, end)) = *(*[shortString]byte)(unsafe.Add(from, e.offset))
-		end += int(e.length)
-		ends[i] = int32(end)
-	}
-	return end
 }

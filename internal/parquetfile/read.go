@@ -9,12 +9,18 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"github.com/millrace-io/millrace/internal/gather"
 	"github.com/millrace-io/millrace/partition"
 	"github.com/millrace-io/millrace/source"
 )
 
 // Read returns the requested rows of the given columns. It fetches and decodes only the pages that hold them.
 func (f *File) Read(ctx context.Context, columns []int, req source.Request) (source.Result, error) {
+	return f.ReadCoded(ctx, columns, nil, req)
+}
+
+// ReadCoded is Read, but keeps those of the codable columns as codes for which that saves memory.
+func (f *File) ReadCoded(ctx context.Context, columns []int, codable []bool, req source.Request) (source.Result, error) {
 	if err := f.check(req); err != nil || len(req.Ranges) == 0 {
 		return source.Result{}, err
 	}
@@ -22,7 +28,7 @@ func (f *File) Read(ctx context.Context, columns []int, req source.Request) (sou
 		record := array.NewRecordBatch(f.schema.project(nil), nil, partition.Rows(req.Ranges))
 		return source.Result{Records: []arrow.RecordBatch{record}}, nil
 	}
-	r := reading{schema: f.schema, group: &f.groups[req.Group], columns: columns}
+	r := reading{schema: f.schema, group: &f.groups[req.Group], columns: columns, codable: codable}
 	fetched, err := f.fetch(ctx, req.Mem, func(in *fetcher) error { return r.read(in, req.Ranges) })
 	result := source.Result{Records: r.records, Fetched: fetched}
 	if err != nil {
@@ -51,6 +57,7 @@ type reading struct {
 	schema  *schema
 	group   *group
 	columns []int
+	codable []bool // for each column, or nil
 	records []arrow.RecordBatch
 }
 
@@ -83,14 +90,14 @@ func (r *reading) readRecord(in *fetcher, ranges []partition.Range, rows int64) 
 	defer c.scratch.free()
 	arrays := make([]arrow.Array, 0, len(r.columns))
 	defer func() { release(arrays) }()
-	for _, i := range r.columns {
-		column, err := c.read(r.schema.columns[i], in.mem)
+	for at, i := range r.columns {
+		column, err := c.read(r.schema.columns[i], r.codable != nil && r.codable[at], in.mem)
 		if err != nil {
 			return fmt.Errorf("column %q: %w", r.schema.columns[i].path, err)
 		}
 		arrays = append(arrays, column)
 	}
-	r.records = append(r.records, array.NewRecordBatch(r.schema.project(r.columns), arrays, rows))
+	r.records = append(r.records, gather.CodedRecord(r.schema.project(r.columns), arrays, rows))
 	return nil
 }
 
@@ -109,14 +116,19 @@ type columnReader struct {
 	share   float64 // of the group's rows
 }
 
-func (r *columnReader) read(column *node, mem memory.Allocator) (_ arrow.Array, err error) {
+func (r *columnReader) read(column *node, codable bool, mem memory.Allocator) (_ arrow.Array, err error) {
 	defer recoverDamage(&err)
 	b := newBuilder(column, mem)
 	defer b.free()
-	if err := r.fill(b, nil); err != nil {
+	plans := r.plans
+	b.codable = codable && mayCode(column, &r.group.chunks[column.first], r.rows)
+	if err := r.fill(b, nil); errors.Is(err, errPlainPage) {
+		r.plans = plans
+		return r.read(column, false, mem)
+	} else if err != nil {
 		return nil, err
 	}
-	data, err := b.finish(int(r.rows))
+	data, err := b.finish(int(r.rows), r.scratch)
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,8 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-io/millrace/source"
 )
 
 var (
@@ -203,6 +205,21 @@ func TestEveryEncoding(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Without counts of its pages' encodings, a column is found to leave its dictionary only as it is read.
+func TestCodesGiveWayToAPlainPage(t *testing.T) {
+	record := newGenerator(4, 0.1, 2).record(900, int64s, texts)
+	f := open(t, &memFile{data: write(t, record, layout{}.options(50, parquet.WithDictionaryPageSizeLimit(100))...)})
+	for i := range f.groups[0].chunks {
+		c := &f.groups[0].chunks[i]
+		require.True(t, 0 < c.coded && c.coded < c.pages)
+		c.pages, c.coded = 0, 1
+	}
+	result, err := readCoded(t, f, allColumns(f), source.Request{Ranges: rowsFrom(0, 900), Mem: checked(t)})
+	require.NoError(t, err)
+	defer result.Release()
+	requireRows(t, record, rowsFrom(0, 900), result.Records)
 }
 
 func TestLongPages(t *testing.T) {

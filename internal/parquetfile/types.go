@@ -262,7 +262,7 @@ func decimals(width, stored int, isInteger bool) converter {
 		for i := 0; len(dst) > 0; i, dst = i+1, dst[width:] {
 			value := src[i*stored : (i+1)*stored]
 			if stored == 0 {
-				value = extents[i].in(text)
+				value = extents[i].In(text)
 			}
 			signExtend(dst[:width], value, !isInteger)
 		}

@@ -142,7 +142,7 @@ func findStrings(into *buffer, src []byte, limit int) []byte {
 		if at = start + int(length); at > len(src) {
 			return table[:i*extentSize]
 		}
-		extents[i] = extent{uint32(start), length}
+		extents[i] = extent{Offset: uint32(start), Length: length}
 	}
 	return table
 }
@@ -200,7 +200,7 @@ func (v *vocabulary) intern(ids []int32, extents []extent, text []byte) {
 		}
 	}
 	for i, e := range extents {
-		word := e.in(text)
+		word := e.In(text)
 		id, known := v.index[string(word)]
 		if !known {
 			id = int32(len(v.ends) - 1)

@@ -19,6 +19,7 @@ const (
 // use at once. It is safe for concurrent use.
 type Pool struct {
 	backing backing
+	room    int64 // it may always hold this much
 
 	mu                    sync.Mutex
 	idle                  [64 * 8][]idleBuffer // by size class, oldest first
@@ -44,8 +45,9 @@ func Or(mem memory.Allocator) memory.Allocator {
 }
 
 // Mapped returns a pool whose large buffers are outside the Go heap, where they do not raise the collector's target
-// and go back to the system at once. Every buffer must be freed, and the pool closed.
-func Mapped() *Pool { return &Pool{backing: mapped{}} }
+// and go back to the system at once. It keeps all idle buffers while it holds less than room, since work that needs
+// different sizes in turn would take page faults. Every buffer must be freed, and the pool closed.
+func Mapped(room int64) *Pool { return &Pool{backing: mapped{}, room: room} }
 
 // Allocate returns size zeroed bytes.
 func (p *Pool) Allocate(size int) []byte {
@@ -126,7 +128,7 @@ func (p *Pool) reuse(class, capacity int) (b []byte) {
 	}
 	p.used += int64(capacity)
 	p.peak = max(p.peak, p.used)
-	p.trim(p.peak + p.peak/8 + slack - p.used)
+	p.trim(max(p.peak+p.peak/8+slack, p.room) - p.used)
 	return b
 }
 

@@ -8,7 +8,7 @@ import (
 )
 
 func TestBuffersAreZeroedDistinctAndBounded(t *testing.T) {
-	for _, p := range []*Pool{Heap(), Mapped()} {
+	for _, p := range []*Pool{Heap(), Mapped(0)} {
 		rng := rand.New(rand.NewPCG(1, 1))
 		var held [8][]byte
 		filled := func(b []byte, with int) bool { return bytes.Count(b, []byte{byte(with)}) == len(b) }
@@ -39,6 +39,18 @@ func TestBuffersAreZeroedDistinctAndBounded(t *testing.T) {
 		if used, _ := p.Used(); used != 0 || p.idleBytes != 0 {
 			t.Fatalf("%d bytes in use and %d idle after closing", used, p.idleBytes)
 		}
+	}
+}
+
+func TestIdleBuffersAreKeptWithinTheRoom(t *testing.T) {
+	for room, kept := range map[int64]int64{0: 64 << 20, 100 << 20: 96 << 20} {
+		p := Mapped(room)
+		p.Free(Dirty(p, 32<<20))
+		p.Free(Dirty(p, 64<<20))
+		if p.idleBytes != kept {
+			t.Errorf("with room for %d bytes, %d are kept", room, p.idleBytes)
+		}
+		p.Close()
 	}
 }
 

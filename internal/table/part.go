@@ -26,6 +26,12 @@ type Part interface {
 	Close() error
 }
 
+// A Coder is a [Part] that stores some columns as codes into a dictionary.
+type Coder interface {
+	// ReadCoded is Read, but may return a column for which codable is true as in gather.NewCoded.
+	ReadCoded(ctx context.Context, columns []int, codable []bool, req source.Request) (source.Result, error)
+}
+
 // A Zoner is a [Part] with statistics.
 type Zoner interface {
 	// Zones is as in [source.Zoner], with req.Group counted within the file. req.Path starts with the name of the

@@ -121,6 +121,15 @@ func (v *view) locate(group int) (member, within int, err error) {
 }
 
 func (v *view) Read(ctx context.Context, req source.Request) (source.Result, error) {
+	return v.read(ctx, req, false)
+}
+
+// ReadCoded is Read, but may return coded columns, as in [gather.NewCoded].
+func (v *view) ReadCoded(ctx context.Context, req source.Request) (source.Result, error) {
+	return v.read(ctx, req, true)
+}
+
+func (v *view) read(ctx context.Context, req source.Request, coded bool) (source.Result, error) {
 	member, within, err := v.locate(req.Group)
 	if err != nil {
 		return source.Result{}, err
@@ -137,7 +146,13 @@ func (v *view) Read(ctx context.Context, req source.Request) (source.Result, err
 	}
 	m := &v.table.members[member]
 	req.Group = within
-	stored, err := m.Read(ctx, v.bindings[m.shape].fields, req)
+	var stored source.Result
+	b := &v.bindings[m.shape]
+	if coder, ok := m.Part.(Coder); ok && coded {
+		stored, err = coder.ReadCoded(ctx, b.fields, b.exact, req)
+	} else {
+		stored, err = m.Read(ctx, b.fields, req)
+	}
 	if err != nil {
 		return source.Result{}, err
 	}
@@ -189,7 +204,7 @@ func (v *view) deliver(mem memory.Allocator, member int, record arrow.RecordBatc
 		made = append(made, columns[i])
 		data.Release()
 	}
-	return array.NewRecordBatch(v.schema, columns, record.NumRows()), nil
+	return gather.CodedRecord(v.schema, columns, record.NumRows()), nil
 }
 
 // conform makes one column from what a member stores of it, which may be nothing.

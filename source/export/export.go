@@ -69,7 +69,7 @@ type Progress struct {
 // beside it, which takes its place once they are all on disk. An error or the end of ctx removes that folder; if the
 // process is killed, the next export to dir does.
 func Write(ctx context.Context, src source.Source, dir string, opts Options) (Progress, error) {
-	mem := pool.Mapped()
+	mem := pool.Mapped(0)
 	defer mem.Close()
 	return write(ctx, src, dir, opts, mem, fileBytes)
 }
@@ -109,10 +109,7 @@ func write(
 	budget, workers := cmp.Or(opts.Memory, defaultMemory), cmp.Or(opts.Workers, runtime.GOMAXPROCS(0))
 	encoders := max(min(int64(workers), budget/3/encoderBytes), 1)
 	rest := max(budget-encoders*encoderBytes, budget/4, 4)
-	var bytes int64
-	for _, group := range src.Layout().Groups {
-		bytes += group.Bytes
-	}
+	bytes := src.Layout().Bytes()
 	loader, err := millrace.NewContext(ctx, src, millrace.Options{
 		BatchSize: int(rowsInBatch(bytes / total)), NoShuffle: true, Seed: opts.Seed, Transforms: opts.Transforms,
 		Epochs: 1, Workers: opts.Workers, Memory: rest / 4, Allocator: mem,

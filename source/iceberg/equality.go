@@ -53,7 +53,7 @@ func (v *view) applySet(ctx context.Context, width int, set []*deleteFile) error
 	}
 	return each(ctx, width, len(targets), func(ctx context.Context, i int) error {
 		d, files := targets[i], applies[targets[i]]
-		p, err := r.part(d.part.Part, d.part.identity)
+		p, err := r.part(d.part.File, d.part.identity)
 		if err == nil {
 			err = p.scan(ctx, func(first int64, record arrow.RecordBatch) {
 				for row, key := range keysOf(record) {

@@ -18,6 +18,7 @@ import (
 	"maps"
 
 	"github.com/millrace-io/millrace/filter"
+	"github.com/millrace-io/millrace/internal/alias"
 	"github.com/millrace-io/millrace/source"
 	"github.com/millrace-io/millrace/source/remote"
 )
@@ -49,10 +50,13 @@ type Options struct {
 // A Source is the live rows of one snapshot. It is also a [source.Projector].
 type Source struct {
 	*source.Selected
+	readsAs
 	store      *remote.Store
 	snapshot   int64
 	properties map[string]string
 }
+
+type readsAs = alias.Alias
 
 // Open opens a table. It reads the manifests, the footers of the data files, the delete files and whatever the filter
 // needs, and it never writes.
@@ -96,7 +100,9 @@ func open(ctx context.Context, location string, opts Options) (_ *Source, err er
 			return nil, errors.Join(err, live.Close())
 		}
 	}
-	return &Source{selected, t.store, v.snapshot, t.Properties()}, nil
+	src := &Source{Selected: selected, store: t.store, snapshot: v.snapshot, properties: t.Properties()}
+	src.readsAs = alias.New(src, selected)
+	return src, nil
 }
 
 // Snapshot returns the id of the snapshot that was opened, or 0 if the table had none. Ranks that open a table while

@@ -16,7 +16,7 @@ import (
 	"github.com/millrace-io/millrace/filter"
 	"github.com/millrace-io/millrace/internal/conform"
 	"github.com/millrace-io/millrace/internal/gather"
-	"github.com/millrace-io/millrace/internal/table"
+	"github.com/millrace-io/millrace/internal/parquetfile"
 	"github.com/millrace-io/millrace/partition"
 	"github.com/millrace-io/millrace/source"
 )
@@ -55,15 +55,15 @@ func descend(fields []ice.NestedField, id int) []ice.NestedField {
 	return nil
 }
 
-// A part is a Parquet file seen through a reader. It is a [table.Part].
+// A part is a Parquet file seen through a reader. It is a table.Part, Coder and Zoner.
 type part struct {
-	table.Part
+	*parquetfile.File
 	*reader
 	columns  map[int]int // the stored column of each field id
 	identity map[int]any // the values that the file's partition gives to fields
 }
 
-func (r *reader) part(stored table.Part, identity map[int]any) (*part, error) {
+func (r *reader) part(stored *parquetfile.File, identity map[int]any) (*part, error) {
 	index, ok := r.indexes.Load(stored.Schema())
 	if !ok {
 		columns, err := r.names.index(rootID, stored.Schema().Fields())
@@ -108,7 +108,7 @@ func (p *part) Groups(ctx context.Context, columns []int) ([]source.Group, error
 			value.Release()
 		}
 	}
-	groups, err := p.Part.Groups(ctx, p.stored(columns))
+	groups, err := p.File.Groups(ctx, p.stored(columns))
 	groups = slices.Clone(groups)
 	for i := range groups {
 		groups[i].Bytes += growth * groups[i].Rows
@@ -125,7 +125,17 @@ func hasVariant(t ice.Type) bool {
 }
 
 func (p *part) Read(ctx context.Context, columns []int, req source.Request) (source.Result, error) {
-	stored, err := p.Part.Read(ctx, p.stored(columns), req)
+	return p.ReadCoded(ctx, columns, make([]bool, len(columns)), req)
+}
+
+func (p *part) ReadCoded(ctx context.Context, columns []int, codable []bool, req source.Request) (source.Result, error) {
+	var unchanged []bool // for each stored column
+	for i, c := range columns {
+		if at, ok := p.columns[p.fields[c].ID]; ok {
+			unchanged = append(unchanged, codable[i] && arrow.TypeEqual(p.File.Schema().Field(at).Type, p.arrow.Field(c).Type))
+		}
+	}
+	stored, err := p.File.ReadCoded(ctx, p.stored(columns), unchanged, req)
 	if err != nil {
 		return source.Result{}, err
 	}
@@ -156,11 +166,12 @@ func (p *part) record(mem memory.Allocator, schema *arrow.Schema, columns []int,
 		field, to := p.fields[c], schema.Field(i).Type
 		var data arrow.ArrayData
 		var err error
-		if at, ok := p.columns[field.ID]; ok {
-			data, err = p.evolve(mem, stored.Column(next).Data(), p.Part.Schema().Field(at).Type, field, to)
-			next++
-		} else {
+		if at, ok := p.columns[field.ID]; !ok {
 			data, err = p.absent(mem, field, to, int(stored.NumRows()))
+		} else if data, next = stored.Column(next).Data(), next+1; gather.IsCoded(data) {
+			data.Retain()
+		} else {
+			data, err = p.evolve(mem, data, p.File.Schema().Field(at).Type, field, to)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("column %q: %w", field.Name, err)
@@ -168,7 +179,7 @@ func (p *part) record(mem memory.Allocator, schema *arrow.Schema, columns []int,
 		arrays = append(arrays, array.MakeFromData(data))
 		data.Release()
 	}
-	return array.NewRecordBatch(schema, arrays, stored.NumRows()), nil
+	return gather.CodedRecord(schema, arrays, stored.NumRows()), nil
 }
 
 func release[T interface{ Release() }](values []T) {
@@ -184,11 +195,10 @@ func (p *part) Zones(ctx context.Context, column int, req source.ZoneRequest) (s
 	if !ok && len(req.Path) == 1 {
 		return p.absentZone(ctx, field, to, req.Group)
 	}
-	zoner, isZoner := p.Part.(table.Zoner)
-	if !ok || !isZoner {
+	if !ok {
 		return source.ZoneResult{}, nil
 	}
-	stored := p.Part.Schema().Field(at)
+	stored := p.File.Schema().Field(at)
 	path := []string{stored.Name}
 	for _, name := range req.Path[1:] {
 		from, isStruct := stored.Type.(*arrow.StructType)
@@ -211,7 +221,7 @@ func (p *part) Zones(ctx context.Context, column int, req source.ZoneRequest) (s
 		return source.ZoneResult{}, nil // reading rounds these values, or gives them another meaning
 	}
 	req.Path = path
-	result, err := zoner.Zones(ctx, at, req)
+	result, err := p.File.Zones(ctx, at, req)
 	result.Zones = slices.Clone(result.Zones)
 	for i := range result.Zones {
 		if result.Zones[i].Type == nil {
@@ -222,7 +232,7 @@ func (p *part) Zones(ctx context.Context, column int, req source.ZoneRequest) (s
 }
 
 func (p *part) absentZone(ctx context.Context, field ice.NestedField, to arrow.DataType, group int) (source.ZoneResult, error) {
-	groups, err := p.Part.Groups(ctx, nil)
+	groups, err := p.File.Groups(ctx, nil)
 	if err != nil {
 		return source.ZoneResult{}, err
 	}

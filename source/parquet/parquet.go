@@ -40,4 +40,7 @@ func OpenFiles(ctx context.Context, list []files.File, opts Options) (source.Sou
 	return table.Open(ctx, list, open, table.Options{Columns: opts.Columns})
 }
 
-var _ table.Zoner = (*parquetfile.File)(nil)
+var (
+	_ table.Zoner = (*parquetfile.File)(nil)
+	_ table.Coder = (*parquetfile.File)(nil)
+)

@@ -1,0 +1,147 @@
+package gather
+
+import (
+	"math"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/millrace-io/millrace/internal/codes"
+	"github.com/millrace-io/millrace/internal/pool"
+)
+
+// codeType tells coded arrays from the dictionary arrays that users are given.
+type codeType struct{ arrow.Uint16Type }
+
+// NewCoded returns a coded array: a stand-in for an array of the dictionary's type that is cheaper to hold and to move.
+// Its buffer has a uint16 for each row, which must be within the dictionary. The dictionary starts with its only null.
+func NewCoded(buffer *memory.Buffer, dictionary arrow.ArrayData) arrow.ArrayData {
+	typ := &arrow.DictionaryType{IndexType: &codeType{}, ValueType: dictionary.DataType()}
+	return array.NewDataWithDictionary(typ, buffer.Len()/2, []*memory.Buffer{nil, buffer}, 0, 0, dictionary.(*array.Data))
+}
+
+// Codable reports whether codes can stand in for values of a type, and are smaller.
+func Codable(typ arrow.DataType) bool {
+	fixed, is := typ.(arrow.FixedWidthDataType)
+	return is && typ.ID() != arrow.DICTIONARY && typ.ID() != arrow.EXTENSION && fixed.BitWidth() >= 32 || arrow.IsBaseBinary(typ.ID())
+}
+
+// IsCoded reports whether an array came from [NewCoded], or was gathered from one.
+func IsCoded(data arrow.ArrayData) bool { return isCoded(data.DataType()) }
+
+func isCoded(typ arrow.DataType) bool {
+	dictionary, is := typ.(*arrow.DictionaryType)
+	if is {
+		_, is = dictionary.IndexType.(*codeType)
+	}
+	return is
+}
+
+func plainType(typ arrow.DataType) arrow.DataType {
+	if isCoded(typ) {
+		return typ.(*arrow.DictionaryType).ValueType
+	}
+	return typ
+}
+
+// PlainSchema returns the schema that a record with coded columns stands in for.
+func PlainSchema(schema *arrow.Schema) *arrow.Schema {
+	return withCoding(schema, func(field int) arrow.DataType { return plainType(schema.Field(field).Type) })
+}
+
+// CodedRecord is [array.NewRecordBatch], but schema need not say which of the columns are coded.
+func CodedRecord(schema *arrow.Schema, columns []arrow.Array, rows int64) arrow.RecordBatch {
+	return array.NewRecordBatch(withCoding(schema, func(field int) arrow.DataType { return columns[field].DataType() }), columns, rows)
+}
+
+// withCoding returns schema with the types of typeOf wherever either is coded.
+func withCoding(schema *arrow.Schema, typeOf func(field int) arrow.DataType) *arrow.Schema {
+	var fields []arrow.Field
+	for i := range schema.NumFields() {
+		if own, typ := schema.Field(i).Type, typeOf(i); isCoded(own) != isCoded(typ) {
+			if fields == nil {
+				fields = schema.Fields()
+			}
+			fields[i].Type = typ
+		}
+	}
+	if fields == nil {
+		return schema
+	}
+	metadata := schema.Metadata()
+	return arrow.NewSchema(fields, &metadata)
+}
+
+// Decode replaces each array that is coded by its plain values, and releases it.
+func Decode(mem memory.Allocator, arrays []arrow.ArrayData) error {
+	for i, data := range arrays {
+		if IsCoded(data) {
+			plain, err := Decoding(arrays[i:i+1]).Spans(mem, []Span{{Hi: data.Len()}})
+			if err != nil {
+				return err
+			}
+			data.Release()
+			arrays[i] = plain
+		}
+	}
+	return nil
+}
+
+// Decoding is [NewColumn] for parts that may be coded, all with one dictionary. Its gathers give plain values, and of
+// coded parts take only spans.
+func Decoding(parts []arrow.ArrayData) *Column {
+	if !IsCoded(parts[0]) {
+		return NewColumn(parts)
+	}
+	dictionary, all := parts[0].Dictionary(), valuesOf[uint16](parts, 1, 1)
+	values := shortStrings(dictionary)
+	if values == nil {
+		values = kernelFor(dictionary.DataType(), []arrow.ArrayData{dictionary})
+	}
+	return &Column{typ: dictionary.DataType(), values: func(out *output, p picks) error {
+		first := p.spans[0]
+		own := all[first.Part][first.Lo:first.Hi]
+		if len(p.spans) > 1 {
+			own = pool.Cast[uint16](out.scratchBytes(2 * p.n))[:0]
+			for _, s := range p.spans {
+				own = append(own, all[s.Part][s.Lo:s.Hi]...)
+			}
+		}
+		addValidity(out, own)
+		return values(out, picks{codes: own, n: p.n})
+	}}
+}
+
+func addValidity[C codes.Code](out *output, own []C) {
+	bits := out.scratchBytes((len(own) + 7) / 8)
+	if out.nulls = len(own) - codes.Validity(bits, own); out.nulls > 0 {
+		copy(out.validity(len(own)), bits)
+	}
+}
+
+// shortStrings returns a kernel that looks up codes in one pass, or nil unless the dictionary is of short strings.
+func shortStrings(dictionary arrow.ArrayData) kernel {
+	if id := dictionary.DataType().ID(); id != arrow.STRING && id != arrow.BINARY {
+		return nil
+	}
+	offsets := valuesOf[int32]([]arrow.ArrayData{dictionary}, 1, 1)[0]
+	extents, longest := make([]codes.Extent, dictionary.Len()), 0
+	for i := range extents {
+		extents[i] = codes.Extent{Offset: uint32(offsets[i]), Length: uint32(offsets[i+1] - offsets[i])}
+		if longest = max(longest, int(extents[i].Length)); longest > codes.ShortString {
+			return nil
+		}
+	}
+	text := slices.Concat(bytesOf(dictionary, 2), make([]byte, codes.ShortString))
+	return func(out *output, p picks) error {
+		if p.n*longest > math.MaxInt32 {
+			return errOverflow
+		}
+		ends, dst := offsetBuffer[int32](out, p.n+1), pool.Dirty(out.mem, p.n*longest+codes.ShortString)
+		ends[0] = 0
+		out.buffers = append(out.buffers, pool.Wrap(out.mem, dst, codes.AppendShort(ends[1:], dst[:0], text, extents, p.codes)))
+		return nil
+	}
+}
