@@ -27,11 +27,11 @@ require (
 	github.com/google/renameio/v2 v2.0.2
 	github.com/google/uuid v1.6.0
 	github.com/hashicorp/golang-lru/v2 v2.0.7
-	github.com/klauspost/compress v1.20.5
+	github.com/klauspost/compress v1.21.0
 	github.com/lib/pq v1.12.3
 	github.com/mattn/go-colorable v0.1.14
 	github.com/mattn/go-runewidth v0.0.24
-	github.com/parquet-go/bitpack v1.0.3
+	github.com/parquet-go/bitpack v1.1.1
 	github.com/parquet-go/parquet-go v0.32.1
 	github.com/pierrec/lz4/v4 v4.1.33
 	github.com/sourcegraph/conc v0.3.0
