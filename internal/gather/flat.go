@@ -2,7 +2,10 @@ package gather
 
 import (
 	"encoding/binary"
+	"iter"
 	"math/bits"
+	"slices"
+	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
@@ -42,11 +45,35 @@ func words[T any](parts []arrow.ArrayData, buffer, width int) kernel {
 		codes.Pick(dst, values[0], p.indices)
 		codes.Pick(dst, values[0], p.codes)
 		takeWords(dst, values, p.rows)
-		for _, s := range p.spans {
-			dst = dst[copy(dst, values[s.Part][s.Lo:s.Hi]):]
+		for spans := range fetched(values, p.spans) {
+			for _, s := range spans {
+				dst = dst[copy(dst, values[s.Part][s.Lo:s.Hi]):]
+			}
 		}
 		return nil
 	}
+}
+
+// fetched yields the spans a few at a time, once their values are on their way to the cache. A copy of unknown length
+// waits for memory alone, while the reads of a short loop wait together.
+func fetched[T any](values [][]T, spans []Span) iter.Seq[[]Span] {
+	return func(yield func([]Span) bool) {
+		for few := range slices.Chunk(spans, 64) {
+			if touch(values, few); !yield(few) {
+				return
+			}
+		}
+	}
+}
+
+//go:noinline
+func touch[T any](values [][]T, spans []Span) (sum byte) {
+	for _, s := range spans {
+		if part := values[s.Part]; s.Lo < s.Hi {
+			sum += *(*byte)(unsafe.Pointer(&part[s.Lo])) + *(*byte)(unsafe.Pointer(&part[s.Hi-1]))
+		}
+	}
+	return sum
 }
 
 func takeWords[T any](dst []T, values [][]T, rows []Row) {

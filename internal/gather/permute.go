@@ -1,6 +1,7 @@
 package gather
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -63,12 +64,27 @@ func permuteBinaries[O offset, I codes.Code](out *output, offsets []O, values []
 		return errOverflow
 	}
 	dst, wide := out.buffer(total), total > 10*len(extents)
-	for len(extents) > 0 {
-		if dst, extents = moveShort(dst, values, extents, wide); len(extents) > 0 {
-			dst, extents = dst[copy(dst, values[extents[0].lo:extents[0].hi]):], extents[1:]
+	for few := range slices.Chunk(extents, 128) {
+		if wide {
+			touchExtents(values, few)
+		}
+		for len(few) > 0 {
+			if dst, few = moveShort(dst, values, few, wide); len(few) > 0 {
+				dst, few = dst[copy(dst, values[few[0].lo:few[0].hi]):], few[1:]
+			}
 		}
 	}
 	return nil
+}
+
+//go:noinline
+func touchExtents[O offset](values []byte, extents []extent[O]) (sum byte) {
+	for _, e := range extents {
+		if end := uint(e.lo) + 47; end < uint(len(values)) {
+			sum += values[end-47] + values[end]
+		}
+	}
+	return sum
 }
 
 //go:noinline
@@ -118,5 +134,5 @@ func moveShort[O offset](dst, src []byte, extents []extent[O], wide bool) ([]byt
 		}
 		at += n
 	}
-	return nil, nil
+	return dst[at:], nil
 }

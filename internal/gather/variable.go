@@ -24,29 +24,36 @@ func elements[O offset](out *output, offsets [][]O, p picks) (picks, error) {
 	inner := picks{spans: out.spans(len(p.rows) + len(p.spans))}
 	dst[0], dst = 0, dst[1:]
 	total := 0
-	for i, r := range p.rows {
-		ends := offsets[r.Part][r.Index:]
-		hi, lo := int(ends[1]), int(ends[0])
-		inner.spans[i] = Span{int(r.Part), lo, hi}
-		total += hi - lo
+	findSpans(inner.spans, offsets, p.rows)
+	for i, s := range inner.spans[:len(p.rows)] {
+		total += s.Hi - s.Lo
 		dst[i] = O(total)
 	}
-	for i, s := range p.spans {
-		if s.Lo == s.Hi {
-			inner.spans[i] = Span{Part: s.Part}
-			continue
+	inner.spans = inner.spans[:len(p.rows)]
+	for spans := range fetched(offsets, p.spans) {
+		for _, s := range spans {
+			if s.Lo == s.Hi {
+				continue
+			}
+			ends := offsets[s.Part][s.Lo : s.Hi+1]
+			shiftOffsets(dst, ends[1:], O(total)-ends[0])
+			items := Span{s.Part, int(ends[0]), int(ends[len(ends)-1])}
+			dst, inner.spans, total = dst[len(ends)-1:], append(inner.spans, items), total+items.Hi-items.Lo
 		}
-		ends := offsets[s.Part][s.Lo : s.Hi+1]
-		shift := O(total) - ends[0]
-		shiftOffsets(dst, ends[1:], shift)
-		dst = dst[len(ends)-1:]
-		inner.spans[i] = Span{s.Part, int(ends[0]), int(ends[len(ends)-1])}
-		total += inner.spans[i].Hi - inner.spans[i].Lo
 	}
 	if inner.n = total; int(O(total)) != total {
 		return picks{}, errOverflow
 	}
 	return inner, nil
+}
+
+//go:noinline
+func findSpans[O offset](dst []Span, offsets [][]O, rows []Row) {
+	dst = dst[:len(rows)]
+	for i, r := range rows {
+		part := offsets[r.Part]
+		dst[i] = Span{int(r.Part), int(part[r.Index]), int(part[r.Index+1])}
+	}
 }
 
 //go:noinline
@@ -72,13 +79,17 @@ func binaries[O offset](parts []arrow.ArrayData) kernel {
 		}
 		inner, err := elements(out, offsets, p)
 		if err == nil {
-			takeBytes(out.buffer(inner.n), values, inner.spans)
+			dst := out.buffer(inner.n)
+			for spans := range fetched(values, inner.spans) {
+				dst = takeBytes(dst, values, spans)
+			}
 		}
 		return err
 	}
 }
 
-func takeBytes(dst []byte, values [][]byte, spans []Span) {
+// takeBytes returns the rest of dst.
+func takeBytes(dst []byte, values [][]byte, spans []Span) []byte {
 	// Moving a fixed 16 bytes is far cheaper than a call, and the next value overwrites the excess.
 	const short = 16
 	at := 0
@@ -92,6 +103,7 @@ func takeBytes(dst []byte, values [][]byte, spans []Span) {
 		}
 		at += n
 	}
+	return dst[at:]
 }
 
 // views copies the values that are not inline as well, so that the result does not keep its inputs alive.
