@@ -25,7 +25,7 @@ func BenchmarkCase(b *testing.B) {
 	in := testenv.ReadStream(b, stream)[0]
 	bound, err := bind(b, in, transformsOf(b, in)...)
 	require.NoError(b, err)
-	mem := pool.Mapped()
+	mem := pool.Mapped(0)
 	defer mem.Close()
 	// In a pipeline the input is in the pool too.
 	in, err = gather.RecordSpans(mem, []arrow.RecordBatch{in}, []gather.Span{{Hi: int(in.NumRows())}})

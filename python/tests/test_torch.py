@@ -230,3 +230,26 @@ def test_checkpoints_through_torch(train, tmp_path):
     dcp.save({"data": dataset}, checkpoint_id=tmp_path / "dcp", no_dist=True)
     dcp.load({"data": resumed}, checkpoint_id=tmp_path / "dcp", no_dist=True)
     assert ids(resumed) == whole[7:]
+
+
+def test_a_failure_halfway_through_a_step_mixes_up_no_columns(train, monkeypatch):
+    def fail_once(name):
+        if name == 3:
+            raise MemoryError
+        return name
+
+    monkeypatch.setattr(
+        "millrace._tensors._CutStrings.__call__", lambda self, array, bounds, place: map(fail_once, itertools.count())
+    )
+    monkeypatch.setattr("millrace._engine.Session.block", one_block)
+    steps = iter(Dataset(train, columns=["id", "name"]))
+    with pytest.raises(MemoryError):
+        next(steps)
+    assert [(step["id"].item(), step["name"]) for step in islice(steps, 3)] == [(0, 0), (1, 1), (2, 2)]
+    for _ in range(2):
+        with pytest.raises(millrace.Error, match="half made"):
+            next(steps)
+
+
+def one_block(session, number, at, received):
+    return [pa.array(range(40)), pa.array([""] * 40)], list(range(41))

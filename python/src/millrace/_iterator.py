@@ -3,7 +3,8 @@
 import abc
 import itertools
 import weakref
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 import pyarrow as pa
@@ -11,6 +12,9 @@ import pyarrow as pa
 from millrace._engine import Error, Session, tidy
 
 Step = TypeVar("Step")
+
+RUN = 16
+"""How many steps become Python objects at once. A whole block's would set off the garbage collector again and again."""
 
 
 class Pass(abc.ABC, Generic[Step]):
@@ -20,18 +24,25 @@ class Pass(abc.ABC, Generic[Step]):
         self.session, self.number = session, number
         self.received = 0
         """The steps that the trainer has been given."""
-        self.ready: list[Step] = []
-        """The rest of the block, last step first."""
+        self.ready: deque[Step] = deque()
+        """The next steps."""
+        self.rest: Iterator[Step] = iter(())
+        """The others in their block, which are made as they are taken."""
+        self.made = self.fetched = 0
+        """The steps up to the end of `ready`, and of `rest`."""
         self.error: BaseException | None = None
         """What follows them."""
         self.over = False
 
     @abc.abstractmethod
-    def cut(self, columns: list[pa.Array], bounds: list[int]) -> list[Step]:
-        """Turn a block's columns, and the rows that bound its steps, into those steps."""
+    def cut(self, columns: list[pa.Array], bounds: list[int]) -> Iterable[Step]:
+        """Turn a block's columns, and the rows that bound its steps, into those steps.
 
-    def steps_from(self, at: int) -> list[Step]:
-        """Wait for the block that starts at a step. There are no steps after the last."""
+        What it leaves for later must run no Python code, which Ctrl-C could stop halfway through a step.
+        """
+
+    def steps_from(self, at: int) -> tuple[int, Iterable[Step]]:
+        """Wait for the block that starts at a step, and return its length and its steps. The last has none."""
         if self.error is not None:
             raise self.error
         try:
@@ -40,10 +51,10 @@ class Pass(abc.ABC, Generic[Step]):
             self.error = error
             raise
         if block is None:
-            return []
+            return 0, []
         columns, bounds = block
         try:
-            return self.cut(columns, bounds)
+            return len(bounds) - 1, self.cut(columns, bounds)
         except Error:  # where blocks end depends on timing, but the step that fails must not
             steps: list[Step] = []
             for lo, hi in itertools.pairwise(bounds):
@@ -52,13 +63,25 @@ class Pass(abc.ABC, Generic[Step]):
                 except Error as error:
                     self.error = error
                     break
-        return steps or self.steps_from(at)
+        return (len(steps), steps) if steps else self.steps_from(at)
 
-    def next_steps(self) -> list[Step]:
+    def next_steps(self) -> tuple[int, Iterable[Step]]:
         return self.steps_from(self.received)
+
+    def refill(self) -> None:
+        """Make some steps ready, unless the epoch has no more."""
+        if self.received != self.made:  # what is left of its columns may be out of line
+            return self.stop("an earlier error left a step half made; resume from the loader's state")
+        if self.made == self.fetched:
+            count, steps = self.next_steps()
+            self.rest, self.fetched = iter(steps), self.fetched + count
+        run = itertools.islice(self.rest, RUN)
+        self.made = min(self.made + RUN, self.fetched)
+        self.ready.extend(run)
 
     def stop(self, why: str | None = None) -> None:
         """Free the pipeline and the steps that were not taken."""
+        self.rest = iter(())
         self.ready.clear()
         if not self.over:
             self.over, self.error = True, Error(why) if why else None
@@ -80,19 +103,18 @@ class Steps(Iterator[Step]):
         if current is None or not current.ready:
             current = self._refill()
         current.received += 1
-        return current.ready.pop()
+        return current.ready.popleft()
 
     def _refill(self) -> Pass[Step]:
         if self._pass is None:
             self._pass = self._begin()
             weakref.finalize(self, self._pass.stop).atexit = False  # type: ignore[misc]
         current = self._pass
-        if current.over:
-            raise current.error or StopIteration
-        current.ready = current.next_steps()[::-1]
+        if not current.over:
+            current.refill()
         if not current.ready:
             current.stop()
-            raise StopIteration
+            raise current.error or StopIteration
         return current
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from millrace._engine import Error, UsageError
+from millrace._iterator import RUN
 
 
 class Ragged(NamedTuple):
@@ -51,11 +53,16 @@ class Bounds:
         self.edges = edges
         self.spans = list(map(slice, edges, edges[1:]))
         self.sizes = [span.stop - span.start for span in self.spans]
+        self.runs = [self.sizes[i : i + RUN] for i in range(0, len(self.sizes), RUN)]
+        self.run_sizes = list(map(sum, self.runs))
 
     def split(self, tensor: torch.Tensor) -> Iterable[torch.Tensor]:
         # Unlike split's, these views have a version counter each: changing one in place must not fail the backward
         # pass through another.
-        return tensor.unsafe_split_with_sizes(self.sizes) if len(self.sizes) > 1 else [tensor]
+        split = torch.Tensor.unsafe_split_with_sizes
+        if len(self.runs) > 1:
+            return chain.from_iterable(map(split, split(tensor, self.run_sizes), self.runs))
+        return split(tensor, self.sizes) if len(self.sizes) > 1 else [tensor]
 
     def split_offsets(self, offsets: NDArray[Any], place: Place) -> Iterable[torch.Tensor]:
         """Return each step's offsets, counted from its first item."""
@@ -201,7 +208,7 @@ class _CutStrings:
             if codes.null_count:
                 entries, codes = np.append(entries, [None]), codes.cast(pa.int64()).fill_null(len(entries))
             values = entries.take(codes.to_numpy())
-        return [values[span].tolist() for span in bounds.spans]
+        return map(np.ndarray.tolist, map(values.__getitem__, bounds.spans))
 
 
 def _cut_objects(array: pa.Array, bounds: Bounds, place: Place) -> Iterable[Any]:
@@ -225,8 +232,8 @@ def _cutter(kind: pa.DataType, name: str, masked: bool | None) -> Cut:
     return _cut_objects
 
 
-def _dicts(names: list[str], columns: list[Iterable[Any]]) -> list[dict[str, Any]]:
-    return [dict(zip(names, step, strict=False)) for step in zip(*columns, strict=True)]
+def _dicts(names: list[str], columns: list[Iterable[Any]]) -> Iterable[dict[str, Any]]:
+    return map(dict, map(zip, repeat(names), zip(*columns, strict=True)))
 
 
 class _Sparse:
@@ -325,7 +332,7 @@ class Converter:
         if len(set(self.names)) < len(self.names):
             raise UsageError(f"a batch would have two values under one name, among {self.names}; rename one")
 
-    def __call__(self, columns: list[pa.Array], edges: list[int], place: Place) -> list[dict[str, Any]]:
+    def __call__(self, columns: list[pa.Array], edges: list[int], place: Place) -> Iterable[dict[str, Any]]:
         bounds = Bounds(edges)
         values = [cut(columns[i], bounds, place) for i, cut in self.cuts]
         for matrix, (i, j) in zip(self.sparse, self.pairs, strict=True):

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self, TypeAlias, Unpack
 
@@ -72,7 +72,7 @@ class _TensorPass(Pass[Batch]):
         super().__init__(session, number)
         self.convert = convert
 
-    def cut(self, columns: list[pa.Array], bounds: list[int]) -> list[Batch]:
+    def cut(self, columns: list[pa.Array], bounds: list[int]) -> Iterable[Batch]:
         return self.convert(columns, bounds, torch.from_numpy)
 
 
@@ -88,11 +88,11 @@ class _CopyingPass(_TensorPass):
         self.device = self.stream.device if self.stream and device.type == "cuda" else device
         self.copies: list[torch.Tensor] = []
         self.thread = ThreadPoolExecutor(1, "millrace-copy")
-        self.ahead: Future[list[Batch]] | None = None
+        self.ahead: Future[tuple[int, Iterable[Batch]]] | None = None
 
     def cut(self, columns: list[pa.Array], bounds: list[int]) -> list[Batch]:
         with torch.cuda.stream(self.stream) if self.stream else contextlib.nullcontext():
-            steps = self.convert(columns, bounds, self._place)
+            steps = list(self.convert(columns, bounds, self._place))
         if self.stream:
             self.stream.synchronize()
         return steps
@@ -103,16 +103,16 @@ class _CopyingPass(_TensorPass):
         self.copies.append(tensor)
         return tensor
 
-    def next_steps(self) -> list[Batch]:
+    def next_steps(self) -> tuple[int, Iterable[Batch]]:
         self.ahead = self.ahead or self.thread.submit(self.steps_from, self.received)
-        steps = self.ahead.result()
+        count, steps = self.ahead.result()
         if self.device.type == "cuda":  # or their memory could be reused while the trainer's kernels still read it
             for tensor in self.copies:
                 tensor.record_stream(torch.cuda.current_stream(self.device))
         self.copies = []
-        if steps:
-            self.ahead = self.thread.submit(self.steps_from, self.received + len(steps))
-        return steps
+        if count:
+            self.ahead = self.thread.submit(self.steps_from, self.received + count)
+        return count, steps
 
     def stop(self, why: str | None = None) -> None:
         super().stop(why)
