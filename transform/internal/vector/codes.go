@@ -1,6 +1,7 @@
 package vector
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"math/rand/v2"
 
@@ -50,14 +51,49 @@ func (t *table[K]) code(key K, hash uint64) int64 {
 	}
 }
 
+// A sketch stands for a string, and compares without a call. Up to sketchBytes it is the string itself, and beyond that
+// a hash of it.
+type sketch struct{ head, tail, length uint64 }
+
+const sketchBytes = 16
+
+func sketchOf(text []byte) sketch {
+	switch n := len(text); {
+	case n > sketchBytes:
+		hash := xxh3.Hash128(text)
+		return sketch{hash.Hi, hash.Lo, uint64(n)}
+	case n >= 8:
+		return sketch{binary.LittleEndian.Uint64(text), binary.LittleEndian.Uint64(text[n-8:]), uint64(n)}
+	case n >= 4:
+		return sketch{uint64(binary.LittleEndian.Uint32(text)), uint64(binary.LittleEndian.Uint32(text[n-4:])), uint64(n)}
+	case n > 0:
+		return sketch{uint64(text[0]) | uint64(text[n/2])<<8, uint64(text[n-1]), uint64(n)}
+	}
+	return sketch{}
+}
+
+func (k sketch) hash(a, b uint64) uint64 {
+	hi, lo := bits.Mul64(k.head^a, k.tail^b)
+	return (hi ^ lo + k.length) * golden
+}
+
 // TextCodes returns a function that sets the position in classes of each string of an array, or -1.
 func TextCodes(classes []string) func(*Scope, arrow.ArrayData, []int64) error {
-	t := newTable(classes, xxh3.HashString)
+	a, b, sketches := rand.Uint64(), rand.Uint64(), make([]sketch, len(classes))
+	for i, class := range classes {
+		sketches[i] = sketchOf([]byte(class))
+	}
+	t := newTable(sketches, func(k sketch) uint64 { return k.hash(a, b) })
 	return func(s *Scope, data arrow.ArrayData, codes []int64) error {
 		texts := s.Texts(data)
 		for i := range codes {
-			key := texts.String(i)
-			codes[i] = t.code(key, xxh3.HashString(key))
+			text := texts.Bytes(i)
+			k := sketchOf(text)
+			code := t.code(k, k.hash(a, b))
+			if len(text) > sketchBytes && code >= 0 && classes[code] != string(text) {
+				code = -1
+			}
+			codes[i] = code
 		}
 		return nil
 	}
@@ -76,8 +112,9 @@ func IntegerCodes(classes []int64) func(*Scope, arrow.ArrayData, []int64) error 
 	}
 }
 
+const golden = 0x9e3779b97f4a7c15
+
 func mix(key int64, seed uint64) uint64 {
-	const golden = 0x9e3779b97f4a7c15
 	hi, lo := bits.Mul64(uint64(key)^seed, golden)
 	return (hi ^ lo) * golden
 }

@@ -69,10 +69,12 @@ func log1pPortable[F Float, U uint32 | uint64](out, in []F, c *logConstants[F, U
 		k, f := as[F](bits>>c.digits|c.whole)-c.bias, as[F](bits&c.fraction+c.root)-1
 		s := f / (f + 2)
 		z := F(s * s)
-		sum := F(z * c.series[c.terms-1])
-		for term := c.terms - 2; term >= 0; term-- {
-			sum = F(z * (sum + c.series[term]))
+		// The even and the odd terms are summed side by side, which halves the wait for each multiplication.
+		zz, halves := F(z*z), [2]F{}
+		for term := c.terms - 1; term >= 2; term-- {
+			halves[term%2] = F(zz * (halves[term%2] + c.series[term]))
 		}
+		sum := F(z*(halves[0]+c.series[0])) + F(zz*(halves[1]+c.series[1]))
 		out[i] = F(sum*s) + lost + (s + s) + F(k*c.ln2)
 	}
 	return math.Signbit(float64(as[F](signs)))

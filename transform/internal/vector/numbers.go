@@ -103,7 +103,7 @@ func fromIntegers[S Integer, D Number](out []D, data arrow.ArrayData, to arrow.D
 	case signed:
 		bias, low = 1<<room, room+1
 	}
-	if copyIntegers(out, in, bias)>>low == 0 || toFloat && round {
+	if copySmall(out, in) || copyIntegers(out, in, bias)>>low == 0 || toFloat && round {
 		return nil
 	}
 	valid := Valid(data)
@@ -121,6 +121,25 @@ func fromIntegers[S Integer, D Number](out []D, data arrow.ArrayData, to arrow.D
 	}
 	return nil
 }
+
+// copySmall converts from int32 to float32 and reports true, unless the types are others or a value may not be exact.
+func copySmall(out, in any) bool {
+	floats, toSingle := out.([]float32)
+	ints, fromInt := in.([]int32)
+	if !toSingle || !fromInt {
+		return false
+	}
+	for lo := 0; lo < len(ints); lo += cachedBlock {
+		done := vek32.FromInt32_Into(floats[lo:], ints[lo:min(lo+cachedBlock, len(ints))])
+		if vek32.Max(done) >= 1<<24 || vek32.Min(done) <= -1<<24 {
+			return false
+		}
+	}
+	return true
+}
+
+// cachedBlock is how many values are converted at a time, so that they are still in the cache when they are checked.
+const cachedBlock = 2048
 
 // copyIntegers converts in, and returns the bits that are set in any value plus bias.
 func copyIntegers[S Integer, D Number](out []D, in []S, bias uint64) (seen uint64) {
@@ -180,10 +199,9 @@ func copyFloats(out, in any) bool {
 		vek.FromFloat32_Into(out.([]float64), single)
 		return true
 	}
-	const block = 2048 // is still in the cache when it is summed
 	single, double, sum := out.([]float32), in.([]float64), float32(0)
-	for lo := 0; lo < len(double); lo += block {
-		sum += vek32.Sum(vek32.FromFloat64_Into(single[lo:], double[lo:min(lo+block, len(double))]))
+	for lo := 0; lo < len(double); lo += cachedBlock {
+		sum += vek32.Sum(vek32.FromFloat64_Into(single[lo:], double[lo:min(lo+cachedBlock, len(double))]))
 	}
 	return sum-sum == 0
 }
