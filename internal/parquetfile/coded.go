@@ -14,7 +14,7 @@ import (
 // Tests lower these.
 var (
 	fewestCodedRows = int64(4096) // for fewer, building the dictionary's array costs more than codes save
-	rowsForEachCode = 3          // with fewer, the codes and their dictionary are hardly smaller than the values
+	rowsForEachCode = 3           // with fewer, the codes and their dictionary are hardly smaller than the values
 )
 
 var errPlainPage = errors.New("a page does not use the dictionary")

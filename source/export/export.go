@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"runtime"
 	"sync"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/millrace-io/millrace"
+	"github.com/millrace-io/millrace/internal/parquetwrite"
 	"github.com/millrace-io/millrace/internal/pool"
 	"github.com/millrace-io/millrace/source"
 	"github.com/millrace-io/millrace/transform"
@@ -26,9 +28,9 @@ const (
 	defaultMemory = 2 << 30
 	batchBytes    = 1 << 20 // of the records that pass from stage to stage
 	mostBatchRows = 8192
-	// encoderBytes is what an encoder needs: a row group that waits, one in one piece, its pages, and the writer's
-	// levels and garbage on the Go heap.
-	encoderBytes = 8 * groupBytes
+	// encoderBytes is what an encoder needs: a row group that waits, one in one piece, its pages, and its levels and
+	// codes on the Go heap.
+	encoderBytes = 6 * groupBytes
 )
 
 // ErrNoRows is the error of [Write] when there is nothing to write.
@@ -77,12 +79,14 @@ func Write(ctx context.Context, src source.Source, dir string, opts Options) (Pr
 // An exporter is one run of [Write].
 type exporter struct {
 	folder    *folder
-	encoder   *encoder
+	mem       memory.Allocator
+	encoder   *parquetwrite.Encoder
 	encoders  int
 	batchRows int64
 	fileBytes int64
-	file      *file // the one that is being written
-	finished  int64 // bytes in the others
+	disk      *os.File
+	file      *parquetwrite.File // the one that is being written
+	finished  int64              // bytes in the others
 
 	mu       sync.Mutex
 	progress Progress
@@ -121,9 +125,9 @@ func write(
 
 	rowBytes := loader.Plan().OutputRowBytes
 	x := &exporter{
-		folder: folder, encoders: int(encoders), batchRows: rowsInBatch(rowBytes), fileBytes: fileBytes, observe: opts.Progress,
+		folder: folder, mem: mem, encoders: int(encoders), batchRows: rowsInBatch(rowBytes), fileBytes: fileBytes, observe: opts.Progress,
 	}
-	if x.encoder, err = newEncoder(mem, loader.Schema()); err != nil {
+	if x.encoder, err = parquetwrite.NewEncoder(mem, loader.Schema()); err != nil {
 		return Progress{}, err
 	}
 	if loader.Steps(0) >= 0 {

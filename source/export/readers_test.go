@@ -92,6 +92,17 @@ func TestEveryTypeComesBack(t *testing.T) {
 	}
 }
 
+func TestTimesTakeParquetsUnits(t *testing.T) {
+	dir := exported(t, sourceOf(t, testenv.Record(t,
+		testenv.Column{Name: "at", Type: &arrow.TimestampType{Unit: arrow.Second}, JSON: "[1234567891, -1]"},
+		testenv.Column{Name: "time", Type: arrow.FixedWidthTypes.Time32s, JSON: "[86399, null]"},
+		testenv.Column{Name: "day", Type: arrow.FixedWidthTypes.Date64, JSON: "[86400000, -172800000]"},
+	)), Options{})
+	got := testenv.Python(t, "import sys, duckdb; print(duckdb.execute('select t::varchar from read_parquet(?) t', sys.argv[1:]).fetchall())",
+		filepath.Join(dir, "part-000000.parquet"))
+	assert.Regexp(t, "2009-02-13 23:31:31.*23:59:59.*1970-01-02.*1969-12-31 23:59:59.*NULL.*1969-12-30", string(got))
+}
+
 func TestTypesThatParquetLacks(t *testing.T) {
 	all := sourceOf(t, testenv.EveryType(0, 3))
 	for _, name := range notInParquet {
@@ -166,6 +177,14 @@ def check(original, folder):
 
     # DuckDB reads the same rows from the export as from a copy that pyarrow writes.
     pq.write_table(got, folder + "/copy")
+    ours, theirs = file.metadata, pq.read_metadata(folder + "/copy")
+    for c in range(ours.num_columns if ours.num_row_groups == theirs.num_row_groups == 1 else 0):
+        a, b = ours.row_group(0).column(c), theirs.row_group(0).column(c)
+        if a.statistics and a.statistics.has_min_max and b.statistics and b.statistics.has_min_max:
+            raw = lambda s: repr((s.min_raw, s.max_raw))
+            assert raw(a.statistics) == raw(b.statistics), (original, a.path_in_schema, a.statistics, b.statistics)
+        else:
+            assert a.path_in_schema != "id", original
     digest = "select count(*), sum(hash(t::varchar)::hugeint) from read_parquet(?) t"
     assert duckdb.execute(digest, [path]).fetchall() == duckdb.execute(digest, [folder + "/copy"]).fetchall(), original
     for name, column in zip(got.column_names, got.columns):  # which it counts by the statistics
@@ -210,6 +229,83 @@ func TestOtherReaders(t *testing.T) {
 		pairs = append(pairs, [2]string{file.Name(), exported(t, sourceOf(t, rows), Options{})})
 	}
 	compareInPython(t, pairs)
+}
+
+// writeRandomTables writes streams whose columns have random types, nesting, nulls and numbers of distinct values.
+const writeRandomTables = `
+import decimal, random, sys
+import pyarrow as pa
+
+rng = random.Random(1)
+whole = lambda lo, hi: lambda: rng.choice([lo, hi, 0, rng.randint(lo, hi), rng.randint(lo, hi) >> 20, rng.randint(lo, hi)])
+real = lambda: rng.choice([0.0, -0.0, float("inf"), float("nan"), rng.randint(-99, 99) / 8, -2.5])
+text = lambda: "".join(rng.choices("aé\0z😀", k=rng.choice([0, 1, 3, 9, 9, 9, 20])))
+money = lambda digits: lambda: decimal.Decimal(f"{rng.randrange(1 - 10**digits, 10**digits)}E-2")
+LEAVES = [
+    *((pa.type_for_alias(f"int{n}"), whole(-2 ** (n - 1), 2 ** (n - 1) - 1)) for n in (8, 16, 32, 64)),
+    *((pa.type_for_alias(f"uint{n}"), whole(0, 2**n - 1)) for n in (8, 16, 32, 64)),
+    (pa.int32(), lambda: rng.randrange(50_000)), (pa.int64(), iter(range(10**9)).__next__),
+    (pa.float32(), real), (pa.float64(), real), (pa.bool_(), lambda: rng.random() < 0.3),
+    (pa.string(), text), (pa.large_string(), lambda: text() * 30), (pa.binary(3), lambda: rng.randbytes(3)),
+    (pa.decimal128(5, 2), money(5)), (pa.decimal128(38, 2), money(38)), (pa.timestamp("us"), whole(0, 2**50)),
+]
+
+def draw(depth):
+    kind, value = rng.choice(LEAVES)
+    if depth == 0 and rng.random() < 0.5:
+        value = lambda few=[value() for _ in range(rng.choice([1, 2, 300]))]: rng.choice(few)
+    elif depth > 0:
+        (a, first), (b, second) = draw(depth - 1), draw(rng.randrange(depth))
+        some = lambda: range(rng.choice([0, 1, 2, 5]))
+        kind, value = rng.choice([
+            (pa.list_(a), lambda: [first() for _ in some()]),
+            (pa.large_list(a), lambda: [first() for _ in some()]),
+            (pa.struct({"a": a, "b": b}), lambda: {"a": first(), "b": second()}),
+            (pa.map_(pa.int16(), a), lambda: [(i, first()) for i in some()]),
+        ])
+    nulls = rng.choice([0, 0, 0.1, 0.95])
+    return kind, lambda: None if rng.random() < nulls else value()
+
+for path, rows in zip(sys.argv[1:], [1, 70, 5000]):
+    columns = [draw(depth) for depth in [0] * 30 + [1, 2, 3] * 5]
+    table = pa.table({f"c{i}": pa.array([value() for _ in range(rows)], kind) for i, (kind, value) in enumerate(columns)})
+    with pa.ipc.new_stream(path, table.schema) as out:
+        out.write_table(table)
+`
+
+func TestRandomTablesReadBackInPyarrow(t *testing.T) {
+	dir := t.TempDir()
+	paths := []string{filepath.Join(dir, "one.arrows"), filepath.Join(dir, "few.arrows"), filepath.Join(dir, "many.arrows")}
+	testenv.Python(t, writeRandomTables, paths...)
+	var pairs [][2]string
+	for _, path := range paths {
+		stream, err := os.ReadFile(path)
+		require.NoError(t, err)
+		rows := testenv.ReadStream(t, stream)
+		out := exported(t, sourceOf(t, rows[0]), Options{})
+		sourcetest.Equal(t, rows, sourcetest.ReadAll(t, open(t, out)))
+		pairs = append(pairs, [2]string{path, out})
+	}
+	compareInPython(t, pairs)
+}
+
+func TestValuesThatParquetCannotHoldAreRefused(t *testing.T) {
+	column := func(typ arrow.DataType, json string) arrow.Array {
+		return testenv.Record(t, testenv.Column{Name: "x", Type: typ, JSON: json}).Column(0)
+	}
+	relabel := func(from arrow.Array, typ arrow.DataType) arrow.Array {
+		return array.MakeFromData(array.NewData(typ, from.Len(), from.Data().Buffers(), nil, 0, 0))
+	}
+	for want, values := range map[string]arrow.Array{
+		"not nullable": column(arrow.PrimitiveTypes.Int32, "[1, null]"),
+		"is beyond":    relabel(column(arrow.PrimitiveTypes.Int64, `["9223372036854775807"]`), &arrow.TimestampType{Unit: arrow.Second}),
+		"more digits":  relabel(column(&arrow.Decimal128Type{Precision: 9}, `["128"]`), &arrow.Decimal128Type{Precision: 2}),
+	} {
+		schema := arrow.NewSchema([]arrow.Field{{Name: "x", Type: values.DataType()}}, nil)
+		src := sourceOf(t, array.NewRecordBatch(schema, []arrow.Array{values}, int64(values.Len())))
+		_, err := Write(t.Context(), src, filepath.Join(t.TempDir(), "out"), Options{})
+		assert.ErrorContains(t, err, want)
+	}
 }
 
 func TestCorpus(t *testing.T) {

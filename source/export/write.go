@@ -1,11 +1,14 @@
 package export
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/internal/parquetwrite"
 	"github.com/millrace-io/millrace/stage"
 )
 
@@ -20,12 +23,6 @@ type rowGroup struct{ held }
 
 func (g *rowGroup) Release() { g.release() }
 
-// An encodedGroup is a row group on its way to a file.
-type encodedGroup struct {
-	*sink
-	rows int64
-}
-
 // writeFiles cuts rows into row groups, encodes those in parallel, and appends them to the folder's files in order.
 func (x *exporter) writeFiles(ctx context.Context, rows func(context.Context) stream) error {
 	pipeline := stage.New(ctx, nil)
@@ -34,20 +31,18 @@ func (x *exporter) writeFiles(ctx context.Context, rows func(context.Context) st
 		return cutGroups(rows(ctx), x.batchRows, emit)
 	})
 	encoded := stage.Map(groups, stage.Config{Name: "encode", Workers: x.encoders},
-		func(_ context.Context, g *rowGroup) (encodedGroup, error) {
-			rows := g.rows
-			joined, err := gather.Concat(x.encoder.mem, g.records)
+		func(_ context.Context, g *rowGroup) (*parquetwrite.Group, error) {
+			joined, err := gather.Concat(x.mem, g.records)
 			if g.Release(); err != nil { // at once, to make room for the pages
-				return encodedGroup{}, err
+				return nil, err
 			}
 			defer joined.Release()
-			out, err := x.encoder.encode(joined)
-			return encodedGroup{out, rows}, err
+			return x.encoder.Encode(joined)
 		})
 
 	defer func() {
 		if x.file != nil {
-			_ = x.file.file.Close()
+			_ = x.disk.Close()
 		}
 	}()
 	for group, err := range encoded.All(ctx) {
@@ -65,9 +60,9 @@ func (x *exporter) writeFiles(ctx context.Context, rows func(context.Context) st
 }
 
 // append adds a row group to the last file, or to a new one if that is full, and releases it.
-func (x *exporter) append(group encodedGroup) error {
+func (x *exporter) append(group *parquetwrite.Group) error {
 	defer group.Release()
-	if x.file != nil && (x.file.size >= x.fileBytes || len(x.file.footer.RowGroups) >= fileGroups) {
+	if x.file != nil && (x.file.Size() >= x.fileBytes || x.file.Groups() >= fileGroups) {
 		if err := x.finishFile(); err != nil {
 			return err
 		}
@@ -77,20 +72,20 @@ func (x *exporter) append(group encodedGroup) error {
 		if err != nil {
 			return err
 		}
-		x.file = newFile(f)
+		x.disk, x.file = f, x.encoder.NewFile(f)
 	}
-	if err := x.file.add(group.bytes()); err != nil {
+	if err := x.file.Add(group); err != nil {
 		return err
 	}
 	x.report(func(p *Progress) {
-		p.Written, p.Files, p.Bytes = p.Written+group.rows, len(x.folder.files), x.finished+x.file.size
+		p.Written, p.Files, p.Bytes = p.Written+group.Rows, len(x.folder.files), x.finished+x.file.Size()
 	})
 	return nil
 }
 
 func (x *exporter) finishFile() error {
-	err := x.file.finish()
-	x.finished, x.file = x.finished+x.file.size, nil
+	err := errors.Join(cmp.Or(x.file.Finish(), x.disk.Sync()), x.disk.Close())
+	x.finished, x.file = x.finished+x.file.Size(), nil
 	x.report(func(p *Progress) { p.Bytes = x.finished })
 	return err
 }

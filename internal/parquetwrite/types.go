@@ -1,4 +1,4 @@
-package export
+package parquetwrite
 
 import (
 	"encoding/base64"
@@ -18,7 +18,7 @@ import (
 
 const arrowSchemaKey = "ARROW:schema"
 
-// storedSchema returns the types that Arrow's writer is given. Its metadata holds the original schema, from which
+// storedSchema returns types from which Arrow's writer can make a Parquet schema. Its metadata holds the original schema, from which
 // readers restore them.
 func storedSchema(schema *arrow.Schema) (*arrow.Schema, error) {
 	if schema.NumFields() == 0 {
