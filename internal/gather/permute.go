@@ -1,7 +1,6 @@
 package gather
 
 import (
-	"slices"
 	"unsafe"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -63,25 +62,43 @@ func permuteBinaries[O offset, I codes.Code](out *output, offsets []O, values []
 	if int(O(total)) != total {
 		return errOverflow
 	}
-	dst, wide := out.buffer(total), total > 10*len(extents)
-	for few := range slices.Chunk(extents, 128) {
-		if wide {
-			touchExtents(values, few)
-		}
-		for len(few) > 0 {
-			if dst, few = moveShort(dst, values, few, wide); len(few) > 0 {
-				dst, few = dst[copy(dst, values[few[0].lo:few[0].hi]):], few[1:]
+	const few = 128
+	dst, starts := out.buffer(total), pool.Cast[O](out.buffers[1].Bytes())
+	for lo := 0; lo < len(extents); lo += few {
+		some, at := extents[lo:min(lo+few, len(extents))], starts[lo:]
+		// Fixed moves are far cheaper than calls, and the next value overwrites the excess.
+		longest, last := measure(some)
+		room := min(len(values)-last, total-int(at[len(some)-1]))
+		switch {
+		case longest <= 16 && room >= 16:
+			moveShort[[1][16]byte](dst, values, at, some)
+		case longest <= 48 && room >= 48:
+			moveShort[[3][16]byte](dst, values, at, some)
+		default:
+			touchExtents(values, some)
+			for i, e := range some {
+				copy(dst[at[i]:], values[e.lo:e.hi])
 			}
 		}
 	}
 	return nil
 }
 
+// measure returns the length of the longest extent, and the start of the last. One that is damaged is too long.
+//
+//go:noinline
+func measure[O offset](extents []extent[O]) (longest uint, last int) {
+	for _, e := range extents {
+		longest, last = max(longest, uint(e.hi-e.lo), uint(min(e.lo, 0))), max(last, int(e.lo))
+	}
+	return longest, last
+}
+
 //go:noinline
 func touchExtents[O offset](values []byte, extents []extent[O]) (sum byte) {
 	for _, e := range extents {
-		if end := uint(e.lo) + 47; end < uint(len(values)) {
-			sum += values[end-47] + values[end]
+		if e.lo < e.hi {
+			sum += values[e.lo] + values[e.hi-1]
 		}
 	}
 	return sum
@@ -109,30 +126,17 @@ func sumExtents[O offset](offsets []O, extents []extent[O]) (total int) {
 	return total
 }
 
-// moveShort copies values by moves of 16 bytes, or 48 if wide, whose excess the next value overwrites. It stops at one
-// that is longer or too near an end, and returns what is left.
+// moveShort copies a whole T from the start of each extent to its place in dst. There must be room for that in both.
 //
 //go:noinline
-func moveShort[O offset](dst, src []byte, extents []extent[O], wide bool) ([]byte, []extent[O]) {
-	size := 16
-	if wide {
-		size = 48
-	}
-	to, from, lastTo, lastFrom, at := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src)), len(dst)-size, len(src)-size, 0
-	if lastFrom < 0 {
-		return dst, extents
-	}
-	for i, e := range extents {
-		n := int(e.hi - e.lo)
-		if uint(n) > uint(size) || uint(e.lo) > uint(lastFrom) || at > lastTo {
-			return dst[at:], extents[i:]
-		}
-		out, in := unsafe.Add(to, at), unsafe.Add(from, e.lo)
-		if *(*[16]byte)(out) = *(*[16]byte)(in); wide {
+func moveShort[T [1][16]byte | [3][16]byte, O offset](dst, src []byte, places []O, extents []extent[O]) {
+	to, from := unsafe.Pointer(unsafe.SliceData(dst)), unsafe.Pointer(unsafe.SliceData(src))
+	places = places[:len(extents)]
+	for i := range extents {
+		out, in := unsafe.Add(to, places[i]), unsafe.Add(from, extents[i].lo)
+		if *(*[16]byte)(out) = *(*[16]byte)(in); pool.SizeOf[T]() > 16 {
 			(*[3][16]byte)(out)[1] = (*[3][16]byte)(in)[1]
 			(*[3][16]byte)(out)[2] = (*[3][16]byte)(in)[2]
 		}
-		at += n
 	}
-	return dst[at:], nil
 }
