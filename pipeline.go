@@ -46,7 +46,8 @@ func (e *engine) start(ctx context.Context, from position) *run {
 		return at(epoch).share, at(epoch).cursor.Row
 	})
 	windows := source.Read(pieces, e.src, source.ReadOptions{
-		Workers: e.spent.readers, Memory: e.spent.windows, Allocator: e.windowMem, Coded: true, Traffic: &e.traffic,
+		Workers: e.spent.readers, Memory: e.spent.windows, Fetching: e.spent.fetching,
+		Allocator: e.windowMem, Coded: true, Traffic: &e.traffic,
 	})
 	batches := source.Mix(windows, source.MixOptions{
 		BlockSize: e.spent.block, BatchSize: plan.ReadBatchSize, Workers: e.spent.busy, Scratch: max(e.spent.scratch, 1), Allocator: e.batchMem,

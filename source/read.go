@@ -36,6 +36,9 @@ type ReadOptions struct {
 	// Memory is the budget for windows, in bytes; the default is 1 GiB. A window that is larger is read in several
 	// passes, each of which keeps only the rows that are next.
 	Memory int64
+	// Fetching is the budget for what the reads in flight fetch from a remote source, which they hold until they have
+	// decoded it; the default is 256 MiB. A read that is larger runs alone.
+	Fetching int64
 	// Allocator holds the windows. The default reuses buffers on the Go heap.
 	Allocator memory.Allocator
 	// Coded lets a shuffled window keep a dictionary-encoded column as codes, which [Mix] moves faster than values. Such
@@ -58,7 +61,7 @@ func Read(in *stage.Stream[partition.Piece], src Source, opts ReadOptions) *stag
 	opts.Memory = cmp.Or(opts.Memory, 1<<30)
 	opts.Allocator = pool.Or(opts.Allocator)
 	opts.Traffic = cmp.Or(opts.Traffic, new(Traffic))
-	r := &reader{opts, src, NewIndex(src), stage.NewBudget(opts.Memory)}
+	r := &reader{opts, src, NewIndex(src), stage.NewBudget(opts.Memory), stage.NewBudget(cmp.Or(opts.Fetching, 256<<20))}
 
 	tasks := stage.Each(in, stage.Config{}, r.dispatch)
 	parts := stage.Map(tasks, stage.Config{Name: "read", Workers: opts.Workers, Depth: 4 * opts.Workers}, r.read)
@@ -80,9 +83,9 @@ func Read(in *stage.Stream[partition.Piece], src Source, opts ReadOptions) *stag
 
 type reader struct {
 	ReadOptions
-	src    Source
-	index  Index
-	budget *stage.Budget
+	src              Source
+	index            Index
+	budget, fetching *stage.Budget
 }
 
 // A readTask is one request of a window or, with no ranges, working out the window's order.
@@ -90,13 +93,23 @@ type readTask struct {
 	window *Window
 	req    Request
 	cost   Cost          // of the rows that the piece delivers
+	stored *stage.Lease  // of what is fetched
 	kept   func() []bool // in a pass, which of the window's rows to keep
 	first  int64         // the number in the window of req's first row
 	last   bool
 }
 
-func (t readTask) Admit(ctx context.Context) error { return t.window.lease.Grow(ctx, t.cost.Bytes) }
-func (t readTask) Release()                        { t.window.Release() }
+func (t readTask) Admit(ctx context.Context) error {
+	if err := t.window.lease.Grow(ctx, t.cost.Bytes); err != nil {
+		return err
+	}
+	return t.stored.Grow(ctx, t.cost.Fetched)
+}
+
+func (t readTask) Release() {
+	t.stored.Release()
+	t.window.Release()
+}
 
 type windowPart struct {
 	window  *Window
@@ -163,13 +176,16 @@ func (r *reader) dispatchPass(piece partition.Piece, thin bool, emit func(readTa
 			if cost.Stored = int64(share * float64(cost.Stored)); kept != nil {
 				cost.Bytes = int64(share * float64(cost.Bytes))
 			}
+			if r.index.layout.Readers == 0 { // a local file is read a page at a time
+				cost.Fetched = 0
+			}
 			tasks = append(tasks, readTask{req: req, cost: cost, kept: kept, first: first})
 			first += partition.Rows(req.Ranges)
 		}
 	}
 	for i, task := range tasks {
 		w.Retain()
-		if task.window, task.last = w, i == len(tasks)-1; !emit(task) {
+		if task.window, task.stored, task.last = w, r.fetching.Lease(), i == len(tasks)-1; !emit(task) {
 			return false
 		}
 	}

@@ -24,6 +24,15 @@ func CheckSchema(schema Object) error {
 	return checkFields(schema.Children(schemaFields), 0, &left)
 }
 
+// CheckSchemaMessage is [CheckSchema] for a whole message, with its prefix.
+func CheckSchemaMessage(b []byte) error {
+	prefix, length := ParsePrefix(b)
+	message := Root(b[prefix:][:length])
+	message.Vector(messageMetadata, 4)
+	schema, _ := message.Child(MessageHeader)
+	return CheckSchema(schema)
+}
+
 func checkFields(fields []Object, depth int, left *int) error {
 	if depth > maxDepth {
 		return fmt.Errorf("has types nested more than %d deep; flatten them", maxDepth)

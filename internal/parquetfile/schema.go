@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strconv"
@@ -161,12 +160,7 @@ func originalFields(encoded string) []arrow.Field {
 // checkSchemaMessage keeps a damaged count from making Arrow's parser allocate without bound.
 func checkSchemaMessage(raw []byte) (err error) {
 	defer recoverDamage(&err)
-	const continuation, headerSlot = "\xff\xff\xff\xff", 2
-	raw = bytes.TrimPrefix(raw, []byte(continuation))
-	message := flatbuffer.Root(raw[4:][:binary.LittleEndian.Uint32(raw)])
-	message.Vector(4, 4) // its own metadata
-	schema, _ := message.Child(headerSlot)
-	return flatbuffer.CheckSchema(schema)
+	return flatbuffer.CheckSchemaMessage(raw)
 }
 
 func fieldsOf(nodes []*node) []arrow.Field {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -67,11 +68,17 @@ func (c codec) decode(out, in []byte) error {
 	return err
 }
 
+// plainDescriptors are the flags, block size and checksum of the LZ4 frames that have none of the optional fields.
+var plainDescriptors = []string{
+	"\x40\x40\xc0", "\x40\x50\x77", "\x40\x60\x96", "\x40\x70\xdf", // linked blocks of 64 KiB to 4 MiB
+	"\x60\x40\x82", "\x60\x50\xfb", "\x60\x60\x51", "\x60\x70\x73", // independent ones
+}
+
 // decodePlainFrame decodes an LZ4 frame that has none of the optional fields, as Arrow writes them, straight into out.
 // The library's reader copies each block twice. It reports false for any other input, damaged or not.
 func decodePlainFrame(out, in []byte) bool {
-	const magic, header, version, independent, stored = "\x04\x22\x4d\x18", 7, 0x40, 0x20, 1 << 31
-	if len(in) < header || string(in[:4]) != magic || in[4]&^independent != version {
+	const magic, header, stored = "\x04\x22\x4d\x18", 7, 1 << 31
+	if len(in) < header || string(in[:4]) != magic || !slices.Contains(plainDescriptors, string(in[4:header])) {
 		return false
 	}
 	done := 0

@@ -11,7 +11,7 @@ import (
 // The slots of the tables in Arrow's Message.fbs, Schema.fbs and File.fbs. Arrow's Go package keeps its accessors to
 // itself, and its readers can neither count a batch's rows nor read a part of one.
 const (
-	messageVersion, messageKind, messageHeader, messageBodyLength = 0, 1, 2, 3
+	messageVersion, messageKind, messageHeader, messageBodyLength = 0, 1, flatbuffer.MessageHeader, 3
 
 	batchLength, batchNodes, batchBuffers, batchCompression, batchVariadics = 0, 1, 2, 3, 4
 	compressionCodec                                                        = 0

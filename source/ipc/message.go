@@ -1,15 +1,11 @@
 package ipc
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
 
 	"github.com/millrace-io/millrace/partition"
 )
-
-// continuation starts every message written since Arrow 0.15.
-const continuation = "\xff\xff\xff\xff"
 
 // An extent is a range of a file's bytes.
 type extent = partition.Range
@@ -22,15 +18,6 @@ type batch struct {
 	nodes     []int64 // for each array, its length and its null count
 	buffers   []int64 // for each buffer, its offset within the body and its length
 	variadics []int64 // for each count of views, how many more buffers they have
-}
-
-// parsePrefix returns the length of the prefix of the message that b starts with, and of its metadata. There is no
-// metadata at the end of a stream.
-func parsePrefix(b []byte) (prefix, metadata int64) {
-	if string(b[:4]) == continuation {
-		prefix = 4
-	}
-	return prefix + 4, int64(binary.LittleEndian.Uint32(b[prefix:]))
 }
 
 // parseBatch checks that a batch's buffers lie within its body.

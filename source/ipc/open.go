@@ -118,7 +118,7 @@ func (o *opener) readStream() error {
 		if len(b) < 8 && string(b) != "\x00\x00\x00\x00" { // the end of a stream before Arrow 0.15
 			return damaged("it ends within a message, at byte %d", at)
 		}
-		prefix, length := parsePrefix(b)
+		prefix, length := flatbuffer.ParsePrefix(b)
 		switch {
 		case at == 0 && (length == 0 || prefix == 4 && length > size):
 			return errors.New("is not an Arrow file or stream; check the path")
@@ -175,7 +175,7 @@ func (o *opener) readFile() error {
 		}
 	}
 	return o.each(blocks, func(block extent, b []byte) error {
-		prefix, _ := parsePrefix(b)
+		prefix, _ := flatbuffer.ParsePrefix(b)
 		_, err := o.message(extent{Lo: block.Lo + prefix, Hi: block.Hi}, false)
 		return err
 	})

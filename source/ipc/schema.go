@@ -65,7 +65,7 @@ func asMessage(schema object, version int16) []byte {
 	b.PrependInt8Slot(messageKind, kindSchema, 0)
 	b.PrependUOffsetTSlot(messageHeader, header, 0)
 	b.Finish(b.EndObject())
-	prefix := binary.LittleEndian.AppendUint32([]byte(continuation), uint32(len(b.FinishedBytes())))
+	prefix := binary.LittleEndian.AppendUint32([]byte(flatbuffer.Continuation), uint32(len(b.FinishedBytes())))
 	return append(prefix, b.FinishedBytes()...)
 }
 
