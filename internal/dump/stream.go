@@ -33,7 +33,7 @@ func newStream(out io.Writer, schema *arrow.Schema) *stream {
 // slicesBadly reports whether Arrow's writer, given a slice of type t, writes all of its parent or wrong offsets.
 func slicesBadly(t arrow.DataType) bool {
 	switch t := t.(type) {
-	case arrow.BinaryViewDataType, *arrow.ListViewType, *arrow.LargeListViewType, *arrow.DenseUnionType, *arrow.RunEndEncodedType:
+	case arrow.BinaryViewDataType, *arrow.ListViewType, *arrow.LargeListViewType, arrow.UnionType, *arrow.RunEndEncodedType:
 		return true
 	case arrow.ExtensionType:
 		return slicesBadly(t.StorageType())
