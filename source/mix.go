@@ -38,7 +38,8 @@ type MixOptions struct {
 
 // Mix adds the stages that turn windows into batches of their permuted rows. Stage "mix" permutes a whole narrow column
 // at a time, which fits in the cache where the window does not. Stage "gather" then copies one block at a time: a run of
-// each narrow column, and the scattered rows of each wide one. A window that is in order is only sliced.
+// each narrow column, and the scattered rows of each wide one. Columns that were read as codes count as narrow, and come
+// out as values. A window that is in order is only sliced.
 //
 // Mix empties each window's Records, so that a permuted column takes the place of the stored one.
 func Mix(in *stage.Stream[*Window], opts MixOptions) *stage.Stream[Batch] {

@@ -118,7 +118,7 @@ func (m *mixer) Release() {
 
 // prepare readies a column for its gathers.
 func (m *mixer) prepare(c *mixedColumn) error {
-	coded := gather.AllCoded(c.parts)
+	coded := gather.AllCoded(c.parts, m.narrow)
 	if !coded {
 		if err := gather.Decode(m.window.mem, c.parts); err != nil {
 			return err

@@ -6,12 +6,9 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-// vectors is false where the loops in Go do all the work.
-var vectors = cpu.X86.HasAVX2 && cpu.X86.HasPOPCNT
-
 // bulk returns how many of n values the vector loops take.
 func bulk(n int) int {
-	if !vectors {
+	if !cpu.X86.HasAVX2 || !cpu.X86.HasPOPCNT {
 		return 0
 	}
 	return n &^ 31

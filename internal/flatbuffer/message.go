@@ -3,7 +3,10 @@ package flatbuffer
 import "encoding/binary"
 
 // Slots from Arrow's Message.fbs.
-const MessageHeader, messageMetadata = 2, 4
+const (
+	MessageHeader   = 2
+	messageMetadata = 4
+)
 
 // Continuation starts every message written since Arrow 0.15.
 const Continuation = "\xff\xff\xff\xff"

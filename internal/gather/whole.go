@@ -1,8 +1,6 @@
 package gather
 
 import (
-	"math"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
@@ -23,8 +21,9 @@ type Whole struct {
 	codes  []byte // of 4 bytes if the dictionary has more than codes.Most values, or else of 2
 }
 
-// AllCoded reports whether parts are coded, and can stay so when they are joined.
-func AllCoded(parts []arrow.ArrayData) bool {
+// AllCoded reports whether parts are coded, and can stay so when they are joined. Large dictionaries then take more
+// memory than plain values would, so they may have only so many bytes, which must be below 2 GiB.
+func AllCoded(parts []arrow.ArrayData, most int64) bool {
 	var values, bytes int64
 	for _, part := range parts {
 		if !IsCoded(part) {
@@ -32,7 +31,7 @@ func AllCoded(parts []arrow.ArrayData) bool {
 		}
 		values, bytes = values+int64(part.Dictionary().Len()), bytes+Size(part.Dictionary())
 	}
-	return bytes <= math.MaxInt32 && (values <= codes.Most || isFixed(parts[0].Dictionary()))
+	return bytes <= max(most, cachedDictionary) && (values <= codes.Most || isFixed(parts[0].Dictionary()))
 }
 
 func isFixed(data arrow.ArrayData) bool {
