@@ -174,7 +174,7 @@ func (r *reader) dispatchPass(piece partition.Piece, thin bool, emit func(readTa
 			}
 			cost := r.index.Cost(req)
 			if cost.Stored = int64(share * float64(cost.Stored)); kept != nil {
-				cost.Bytes = int64(share * float64(cost.Bytes))
+				cost.Bytes = int64(share * float64(cost.Bytes) * 4 / 3) // passes leave a quarter for the rows not kept
 			}
 			if r.index.layout.Readers == 0 { // a local file is read a page at a time
 				cost.Fetched = 0
