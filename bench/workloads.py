@@ -18,8 +18,9 @@ def main() -> None:
         show(f"{name}: in order", ours(folder, "--batch-size", batch, "--no-shuffle"), fastest)
 
         small = workload(name, seed=7, scale=0.07)
-        first = ours(small, "--batch-size", batch, epochs=1), pyarrow(small, batch, window, "--epochs", 1)
-        show(f"{name}: small, first epoch", *first)
+        show(
+            f"{name}: small, another seed", ours(small, "--batch-size", batch, epochs=1), pyarrow(small, batch, window)
+        )
 
     for name, batch in [("tokens", 1), ("tokens", 65536), ("tabular", 1), ("tabular", 65536)]:
         folder, window = workload(name, seed=7, scale=0.07) if batch == 1 else DATA / name, max(JOBS[name][2], batch)

@@ -35,7 +35,9 @@ func loadLibrary(path string) (*tiledb.Library, error) {
 		return nil, fmt.Errorf("%w; %s", ErrNoLibrary, remedy)
 	}
 	lib, err := tiledb.Load(path)
-	if err != nil {
+	if err != nil && strings.Contains(err.Error(), "libstdc++.so.6: version") { // DuckDB or PyTorch loaded the system's first
+		return nil, fmt.Errorf("%w (%w); run with LD_PRELOAD=%s", ErrNoLibrary, err, filepath.Join(filepath.Dir(path), "libstdc++.so.6"))
+	} else if err != nil {
 		return nil, fmt.Errorf("%w (%w); %s", ErrNoLibrary, err, remedy)
 	}
 	return lib, nil
