@@ -71,7 +71,15 @@ func TestDictionaryEncodedColumnsGiveTheSameBatches(t *testing.T) {
 			defer src.Close()
 			require.Subset(t, codedColumns(t, src), []string{"word", "phrase"})
 			opts := millrace.Options{BatchSize: 1000, ChunkSize: 1 << 15, Epochs: 1}
-			sourcetest.SameRows(t, want, batchesOf(t, src, opts))
+			whole := batchesOf(t, src, opts)
+			sourcetest.SameRows(t, want, whole)
+
+			rest := opts
+			withLoader(t, src, opts, func(stopped *millrace.Loader) {
+				must(idsIn(stopped.Epoch(t.Context(), 0), nil, 200))
+				rest.Resume, rest.Memory = throughJSON(t, stopped.State()), stopped.Plan().LeastMemory
+			})
+			sourcetest.Equal(t, whole[200:], batchesOf(t, src, rest))
 
 			half := must(source.Select(t.Context(), src, source.Selection{Filter: must(filter.Parse("small < 0.6"))}))
 			twice := must(source.Select(t.Context(), half, source.Selection{Filter: must(filter.Parse("word != 'a'"))}))
