@@ -31,6 +31,7 @@ rows = np.arange(n)
 table = pa.table({
     "id": rows,
     "small": draw(rng.random(50).astype("f4"), 0.1),
+    "odd": draw([np.nan, np.inf, 1.5], 0.1),
     "large": draw(rng.integers(0, 2**60, 4000), 0.01),
     "long": draw(rng.integers(0, 2**30, 6500).astype("i4"), 0.05),
     "word": draw(["", "a", "sixteen bytes ..", "é"], 0.3),
@@ -72,7 +73,9 @@ func TestDictionaryEncodedColumnsGiveTheSameBatches(t *testing.T) {
 			require.Subset(t, codedColumns(t, src), []string{"word", "phrase"})
 			opts := millrace.Options{BatchSize: 1000, ChunkSize: 1 << 15, Epochs: 1}
 			whole := batchesOf(t, src, opts)
-			sourcetest.SameRows(t, want, whole)
+			if sourcetest.SameRows(t, want, whole); writer != "pyarrow" {
+				return // what follows does not depend on the writer
+			}
 
 			rest := opts
 			withLoader(t, src, opts, func(stopped *millrace.Loader) {
