@@ -100,14 +100,14 @@ func (c *cast) unsupported() error {
 
 // validity adds the input's bitmap, moved to offset zero.
 func (c *cast) validity() {
-	if bitmap(c.in) == nil {
+	if Bitmap(c.in) == nil {
 		c.share(nil)
 		return
 	}
 	n := c.in.Len()
 	out := allocate[byte](c, int(bitutil.BytesForBits(int64(n))))
 	clear(out)
-	bitutil.CopyBitmap(bitmap(c.in), c.in.Offset(), n, out, 0)
+	bitutil.CopyBitmap(Bitmap(c.in), c.in.Offset(), n, out, 0)
 }
 
 func (c *cast) share(buffer *memory.Buffer) {
@@ -168,7 +168,7 @@ func (c *cast) structs(from, to *arrow.StructType) error {
 }
 
 func (c *cast) lists(to arrow.ListLikeType) error {
-	at := offsetsOf(c.in)
+	at := Offsets(c.in)
 	lo, hi := at(0), at(c.in.Len())
 	if to.ID() != arrow.FIXED_SIZE_LIST {
 		if err := c.offsets(to.ID() == arrow.LARGE_LIST, func(i int) int64 { return at(i+1) - at(i) }); err != nil {
@@ -206,8 +206,8 @@ func accumulate[T int32 | int64](offsets []T, length func(i int) int64) (total i
 	return total
 }
 
-// offsetsOf returns where each value of a list, string or fixed-width array starts.
-func offsetsOf(data arrow.ArrayData) func(i int) int64 {
+// Offsets returns where each value of a list, string or fixed-width array starts. It must not be empty.
+func Offsets(data arrow.ArrayData) func(i int) int64 {
 	first := data.Offset()
 	switch t := data.DataType().(type) {
 	case *arrow.FixedSizeListType:
@@ -223,8 +223,8 @@ func offsetsOf(data arrow.ArrayData) func(i int) int64 {
 	return func(i int) int64 { return int64(offsets[i]) }
 }
 
-// bitmap returns the validity bitmap, or nil if nothing is null.
-func bitmap(data arrow.ArrayData) []byte {
+// Bitmap returns the validity bitmap, or nil if nothing is null.
+func Bitmap(data arrow.ArrayData) []byte {
 	if data.NullN() == 0 || data.Buffers()[0] == nil || data.Buffers()[0].Len() == 0 {
 		return nil
 	}
@@ -232,7 +232,7 @@ func bitmap(data arrow.ArrayData) []byte {
 }
 
 func isNull(data arrow.ArrayData, i int) bool {
-	valid := bitmap(data)
+	valid := Bitmap(data)
 	return valid != nil && bitutil.BitIsNotSet(valid, data.Offset()+i)
 }
 
@@ -246,7 +246,7 @@ func decode(mem memory.Allocator, data arrow.ArrayData) (arrow.ArrayData, error)
 		return nil, err
 	}
 	parts := []arrow.ArrayData{values}
-	if bitmap(data) != nil {
+	if Bitmap(data) != nil {
 		parts = append(parts, Nulls(mem, values.DataType(), 1))
 		defer parts[1].Release()
 	}

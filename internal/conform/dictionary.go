@@ -234,7 +234,7 @@ func (d *Dictionary) recode(codes []int64, values arrow.ArrayData, t *translatio
 // readCodes fills codes with the indices of a dictionary array, and nullCode for its nulls.
 func readCodes(codes []int64, data arrow.ArrayData) ([]int64, error) {
 	convert(codes, data)
-	valid, first, size := bitmap(data), data.Offset(), int64(data.Dictionary().Len())
+	valid, first, size := Bitmap(data), data.Offset(), int64(data.Dictionary().Len())
 	for i, code := range codes {
 		if valid != nil && bitutil.BitIsNotSet(valid, first+i) {
 			codes[i] = nullCode

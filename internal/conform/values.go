@@ -237,7 +237,7 @@ func bytesOf(data arrow.ArrayData) func(i int) []byte {
 	if last := buffers[len(buffers)-1]; last != nil {
 		all = last.Bytes()
 	}
-	at := offsetsOf(data)
+	at := Offsets(data)
 	return func(i int) []byte {
 		if isNull(data, i) {
 			return nil

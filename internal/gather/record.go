@@ -95,13 +95,7 @@ func byColumn(records []arrow.RecordBatch, rows int, gather func([]arrow.ArrayDa
 // Record returns a record of columns, which the caller still has to release.
 func Record(schema *arrow.Schema, columns []arrow.ArrayData, rows int) arrow.RecordBatch {
 	arrays := make([]arrow.Array, len(columns))
-	defer func() {
-		for _, a := range arrays {
-			if a != nil {
-				a.Release()
-			}
-		}
-	}()
+	defer Release(arrays)
 	for i, column := range columns {
 		arrays[i] = array.MakeFromData(column)
 	}
@@ -109,11 +103,15 @@ func Record(schema *arrow.Schema, columns []arrow.ArrayData, rows int) arrow.Rec
 }
 
 // Release releases the arrays that are not nil, and sets them to nil.
-func Release(arrays []arrow.ArrayData) {
+func Release[T interface {
+	comparable
+	Release()
+}](arrays []T) {
+	var none T
 	for i, data := range arrays {
-		if data != nil {
+		if data != none {
 			data.Release()
-			arrays[i] = nil
+			arrays[i] = none
 		}
 	}
 }

@@ -89,7 +89,7 @@ func (r *reading) readRecord(in *fetcher, ranges []partition.Range, rows int64) 
 	c := columnReader{group: r.group, scratch: newScratch(in), plans: plans, rows: rows, share: share}
 	defer c.scratch.free()
 	arrays := make([]arrow.Array, 0, len(r.columns))
-	defer func() { release(arrays) }()
+	defer func() { gather.Release(arrays) }()
 	for at, i := range r.columns {
 		column, err := c.read(r.schema.columns[i], r.codable != nil && r.codable[at], in.mem)
 		if err != nil {
@@ -99,12 +99,6 @@ func (r *reading) readRecord(in *fetcher, ranges []partition.Range, rows int64) 
 	}
 	r.records = append(r.records, gather.CodedRecord(r.schema.project(r.columns), arrays, rows))
 	return nil
-}
-
-func release(arrays []arrow.Array) {
-	for _, a := range arrays {
-		a.Release()
-	}
 }
 
 // A columnReader builds the columns of one record in turn.
@@ -207,7 +201,7 @@ func (f *File) Dictionaries(ctx context.Context, column int) (dictionaries []arr
 		return nil
 	})
 	if err != nil {
-		release(dictionaries)
+		gather.Release(dictionaries)
 		return nil, err
 	}
 	return dictionaries, nil

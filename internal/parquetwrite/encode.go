@@ -116,22 +116,21 @@ func (e *Encoder) Encode(rows arrow.RecordBatch) (*Group, error) {
 }
 
 func (e *Encoder) addLeaf(g *Group, w *workspace, path []step, pageBytes int) error {
-	p, leaf := pager{workspace: w, out: g, column: e.columns.Column(len(g.chunks))}, &path[len(path)-1].ArrayData
-	categorical, _ := (*leaf).DataType().(*arrow.DictionaryType)
+	p, leaf := pager{workspace: w, out: g, column: e.columns.Column(len(g.chunks))}, &path[len(path)-1]
 	var categories arrow.ArrayData
-	if categorical != nil { // its plain values give the nulls and the bounds
-		categories = *leaf
-		plain, err := conform.Cast(e.mem, categories, categorical.ValueType)
+	if t, ok := leaf.DataType().(*arrow.DictionaryType); ok { // its plain values give the nulls and the bounds
+		categories = leaf.ArrayData
+		plain, err := conform.Cast(e.mem, categories, t.ValueType)
 		if err != nil {
 			return err
 		}
 		defer plain.Release()
-		*leaf = plain
+		leaf.ArrayData, leaf.valid = plain, conform.Bitmap(plain)
 	}
 	if err := w.shred(path); err != nil {
 		return err
 	}
-	present, err := e.present(*leaf, w.present)
+	present, err := e.present(leaf.ArrayData, w.present)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
+	"github.com/millrace-io/millrace/internal/conform"
 	"github.com/millrace-io/millrace/internal/gather"
 	"github.com/millrace-io/millrace/internal/pool"
 )
@@ -17,12 +18,17 @@ import (
 type step struct {
 	arrow.ArrayData
 	node  schema.Node
-	items func(slot int) (lo, hi int) // of a list
+	valid []byte               // nil if nothing is null
+	items func(slot int) int64 // where those of a list start
 }
 
 // eachLeaf calls visit with the steps to each of node's leaves, in order.
 func eachLeaf(above []step, node schema.Node, data arrow.ArrayData, visit func([]step) error) error {
-	path := append(above, step{data, node, itemsOf(data)}) //nolint:gocritic // siblings use the slot in turn
+	s := step{ArrayData: data, node: node, valid: conform.Bitmap(data)}
+	if _, list := data.DataType().(arrow.ListLikeType); list && data.Len() > 0 {
+		s.items = conform.Offsets(data)
+	}
+	path := append(above, s) //nolint:gocritic // siblings use the slot in turn
 	group, nested := node.(*schema.GroupNode)
 	if !nested {
 		return visit(path)
@@ -43,39 +49,15 @@ func eachLeaf(above []step, node schema.Node, data arrow.ArrayData, visit func([
 	return nil
 }
 
-func itemsOf(data arrow.ArrayData) func(int) (int, int) {
-	switch t := data.DataType().(type) {
-	case *arrow.ListType, *arrow.MapType:
-		return between(offsetsOf[int32](data))
-	case *arrow.LargeListType:
-		return between(offsetsOf[int64](data))
-	case *arrow.FixedSizeListType:
-		first, size := data.Offset(), int(t.Len())
-		return func(slot int) (int, int) { return (first + slot) * size, (first + slot + 1) * size }
-	}
-	return nil
-}
-
-func between[O int32 | int64](offsets []O) func(int) (int, int) {
-	return func(slot int) (int, int) { return int(offsets[slot]), int(offsets[slot+1]) }
-}
-
-func offsetsOf[O int32 | int64](data arrow.ArrayData) []O {
-	if data.Len() == 0 {
-		return []O{0}
-	}
-	return pool.Cast[O](data.Buffers()[1].Bytes())[data.Offset():][:data.Len()+1]
-}
-
 // run returns whether the slot lo is valid, and the first slot up to hi that differs.
 func (s *step) run(lo, hi int) (valid bool, end int) {
 	if s.DataType().ID() == arrow.NULL {
 		return false, hi
 	}
-	if s.NullN() == 0 || s.Buffers()[0] == nil || s.Buffers()[0].Len() == 0 {
+	if s.valid == nil {
 		return true, hi
 	}
-	bits, first := s.Buffers()[0].Bytes(), s.Offset()
+	bits, first := s.valid, s.Offset()
 	valid = bitutil.BitIsSet(bits, first+lo)
 	for end = lo + 1; end < hi && bitutil.BitIsSet(bits, first+end) == valid; {
 		end++
@@ -133,7 +115,7 @@ func (e *entries) addValid(path []step, lo, hi int, at levels) error {
 		return e.addSlots(path[1:], s.Offset()+lo, s.Offset()+hi, at)
 	default:
 		for slot := lo; slot < hi; slot, at.first = slot+1, at.rep {
-			if first, end := s.items(slot); first == end {
+			if first, end := int(s.items(slot)), int(s.items(slot+1)); first == end {
 				e.add(1, at)
 			} else if err := e.addSlots(path[1:], first, end, levels{at.first, at.rep + 1, at.def + 1}); err != nil {
 				return err

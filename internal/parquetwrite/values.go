@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 
+	"github.com/millrace-io/millrace/internal/conform"
 	"github.com/millrace-io/millrace/internal/pool"
 )
 
@@ -104,10 +105,8 @@ func (w *workspace) valuesOf(data arrow.ArrayData, decimalBytes int) (v values, 
 			}
 		}
 		return v, nil
-	case *arrow.StringType, *arrow.BinaryType:
-		return stringsOf[int32](w, data), nil
-	case *arrow.LargeStringType, *arrow.LargeBinaryType:
-		return stringsOf[int64](w, data), nil
+	case *arrow.StringType, *arrow.BinaryType, *arrow.LargeStringType, *arrow.LargeBinaryType:
+		return w.stringsOf(data), nil
 	case arrow.FixedWidthDataType:
 		if v.width = t.Bytes(); data.Len() > 0 {
 			v.bytes = data.Buffers()[1].Bytes()[data.Offset()*v.width:][:data.Len()*v.width]
@@ -139,10 +138,13 @@ func (w *workspace) convert(size int) []byte {
 	return w.converted
 }
 
-func stringsOf[O int32 | int64](w *workspace, data arrow.ArrayData) values {
-	v := values{ends: pool.Cast[int](w.convert((data.Len() + 1) * pool.SizeOf[int]()))}
-	for i, end := range offsetsOf[O](data) {
-		v.ends[i] = int(end)
+func (w *workspace) stringsOf(data arrow.ArrayData) values {
+	if data.Len() == 0 {
+		return values{ends: []int{0}}
+	}
+	v, offset := values{ends: pool.Cast[int](w.convert((data.Len() + 1) * pool.SizeOf[int]()))}, conform.Offsets(data)
+	for i := range v.ends {
+		v.ends[i] = int(offset(i))
 	}
 	if text := data.Buffers()[2]; text != nil {
 		v.bytes = text.Bytes()
