@@ -113,6 +113,7 @@ func (e *Epoch) NextContext(ctx context.Context) (arrow.RecordBatch, error) {
 func (e *Epoch) take(r *run, batch source.Batch) (isStep bool) {
 	l := e.loader
 	isStep = batch.Record.NumRows() > 0
+	l.tally.take(e.at.epoch, l.deliveredRows(e.at, batch))
 	if isStep {
 		e.at.step++
 		e.at.cursor = batch.End
@@ -140,7 +141,7 @@ func (e *Epoch) ranOut() error {
 		return fmt.Errorf("rank %d ran out of rows after %d of epoch %d's %d steps; lower the steps on every rank, "+
 			"and resume from the last checkpoint", l.opts.Rank, e.at.step, e.at.epoch, l.opts.Steps)
 	}
-	l.commit(l.freshAt(e.at.epoch + 1))
+	l.commit(l.nextEpoch(e.at))
 	return io.EOF
 }
 

@@ -13,6 +13,9 @@
 //   - a [State] resumes exactly, on any world size;
 //   - an error arrives in its place in the stream, and never looks like the end of an epoch.
 //
+// [Options.GlobalBatchSize] makes the output the same on any world size. [Options.Weights] blends sources, and
+// [Options.Sample] draws rows at other rates than once an epoch.
+//
 // A chunk is adjacent rows that move together. A window is chunks whose rows are permuted together. A step is one
 // delivered batch.
 package millrace
@@ -31,7 +34,6 @@ import (
 	"github.com/millrace-io/millrace/internal/checkpoint"
 	"github.com/millrace-io/millrace/internal/diagnosis"
 	"github.com/millrace-io/millrace/internal/fitting"
-	"github.com/millrace-io/millrace/internal/order"
 	"github.com/millrace-io/millrace/internal/pool"
 	"github.com/millrace-io/millrace/internal/shelf"
 	"github.com/millrace-io/millrace/internal/sizing"
@@ -60,7 +62,7 @@ type engine struct {
 
 	sizes    sizing.Sizes
 	budget   sizing.Budget
-	order    order.Order
+	draw     *drawing // nil with a plain order
 	identity checkpoint.Identity
 	// schemaDigest is that of the transforms' output.
 	schemaDigest string
@@ -75,6 +77,7 @@ type engine struct {
 	transformClocks transform.Clocks
 	clock           prefetch.Clock
 	traffic         source.Traffic
+	tally           tally
 	probe           *diagnosis.Probe
 
 	deliveredMu sync.Mutex
@@ -110,6 +113,9 @@ func NewContext(ctx context.Context, src source.Source, opts Options) (*Loader, 
 	}
 	e := &engine{src: src, opts: opts.withDefaults()}
 	if err := e.describeStages(ctx); err != nil {
+		return nil, err
+	}
+	if err := e.findTables(ctx); err != nil {
 		return nil, err
 	}
 	if err := e.bind(ctx); err != nil {
@@ -151,12 +157,16 @@ func (e *engine) prepare() (err error) {
 	if e.opts.Tail == Pad {
 		e.schema = transform.WithPadding(e.schema)
 	}
-	e.plan()
-	e.identity = e.identify()
-	e.schemaDigest = checkpoint.SchemaDigest(e.bound.Schema)
-	if err := e.findStart(); err != nil {
+	order, err := e.plan()
+	if err != nil {
 		return err
 	}
+	e.identity = e.identify()
+	e.schemaDigest = checkpoint.SchemaDigest(e.bound.Schema)
+	if err := e.findStart(order); err != nil {
+		return err
+	}
+	e.countSources()
 	e.probe = e.newProbe()
 	e.closeFits, err = e.fitter.Agree(e.src, e.identity.Data, e.opts.IndependentFit)
 	return err
@@ -193,17 +203,17 @@ func (e *engine) makeAllocators() {
 	}
 }
 
-func (e *engine) findStart() (err error) {
-	if e.fresh, err = e.beginning(); err != nil {
+func (e *engine) findStart(order ordering) (err error) {
+	if e.fresh, err = e.beginning(order); err != nil {
 		return err
 	}
-	at := e.fresh
+	var at position
 	if e.opts.Resume != nil {
-		if at, err = e.resume(e.opts.Resume.stored); err != nil {
-			return err
-		}
+		at, err = e.resumeAndSkip(e.opts.Resume.stored, e.opts.SkipSteps)
+	} else {
+		at, err = e.skip(e.fresh, e.opts.SkipSteps)
 	}
-	if at, err = e.skip(at, e.opts.SkipSteps); err != nil {
+	if err != nil {
 		return err
 	}
 	e.startFrom(at)

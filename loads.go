@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/millrace-io/millrace/internal/intmath"
 	"github.com/millrace-io/millrace/partition"
 	"github.com/millrace-io/millrace/source"
 )
@@ -38,39 +39,13 @@ type Origin struct {
 // Loads returns every rank's work in an epoch, without reading data.
 func (l *Loader) Loads(epoch int) []Load {
 	at := l.startOf(epoch)
-	type claim struct {
-		rank      int
-		positions partition.Range
-	}
-	var claims []claim // ascending, as the ranks' shares are
-	loads := make([]Load, l.opts.WorldSize)
-	for rank := range loads {
-		share, _ := l.share(rank, at.history) // it fails for all ranks or for none
-		loads[rank] = Load{Rows: share.Rows, Padding: share.Padding, Steps: share.Steps}
-		for _, positions := range share.Positions {
-			claims = append(claims, claim{rank, positions})
-		}
-	}
-
-	index := source.NewIndex(l.src)
-	for window, chunks := range l.order.Windows(epoch, at.share) {
-		whole := loadOfWindow(index, chunks)
-		for len(claims) > 0 && claims[0].positions.Lo < window.Hi {
-			c := claims[0]
-			part := float64(c.positions.Intersect(window).Len()) / float64(window.Len())
-			loads[c.rank].addWindow(whole, part)
-			if c.positions.Hi > window.Hi { // it goes on in the next window
-				break
-			}
-			claims = claims[1:]
-		}
-	}
-	return loads
+	return at.order.loads(at)
 }
 
+// loadOfWindow estimates the reads of some ascending chunks.
 func loadOfWindow(index source.Index, chunks []partition.Range) Load {
 	load := Load{Chunks: int64(len(chunks))}
-	for _, req := range index.Requests(partition.Sorted(chunks)) {
+	for _, req := range index.Requests(chunks) {
 		cost := index.Cost(req)
 		load.Reads += int64(len(req.Ranges))
 		load.Fetched += cost.Fetched
@@ -89,23 +64,29 @@ func (l *Load) addWindow(window Load, part float64) {
 }
 
 // StepRows returns the rows of one of this rank's steps, in order, without reading data. Steps count from 0 at the
-// start of the epoch, through any changes of world size that a resumed state has seen.
+// start of the epoch, through any changes of world size that a resumed state has seen. Under a global batch size, a
+// step is the rank's whole part of a global batch.
 func (l *Loader) StepRows(epoch int, step int64) ([]Origin, error) {
 	if l.bound.ChangesRows {
 		return nil, errors.New("a transform changes the row count, so the rows of a step are not known without running it")
 	}
-	at := l.freshAt(epoch)
-	if origin := l.origin.Load(); origin.epoch == epoch {
-		at = *origin
+	at := *l.origin.Load()
+	if at.epoch != epoch {
+		at = l.freshAt(at, epoch)
 	}
-	first, end := at.earlierSteps(), at.earlierSteps()+at.share.Steps
-	if step < first || step >= end {
+	perStep := l.opts.batchesInStep()
+	first := at.earlierSteps() / perStep
+	if end := first + intmath.CeilDiv(at.share.Steps, perStep); step < first || step >= end {
 		return nil, fmt.Errorf("step is %d; give one from %d to %d", step, first, end-1)
 	}
-	positions := partition.Range{Lo: at.share.Before(step - first), Hi: at.share.Before(step - first + 1)}
+	batch := (step - first) * perStep
+	rows, err := at.order.sourceRows(at, partition.Range{Lo: at.share.Before(batch), Hi: at.share.Before(batch + perStep)})
+	if err != nil {
+		return nil, err
+	}
 	var origins []Origin
 	index := source.NewIndex(l.src)
-	for _, row := range l.order.SourceRows(epoch, at.share, positions) {
+	for _, row := range rows {
 		file, fileRow := index.Origin(index.Locate(row))
 		origins = append(origins, Origin{file, fileRow, row})
 	}

@@ -28,8 +28,14 @@ const (
 
 // Options configure a [Loader]. The zero value shuffles the whole source into batches of 128 rows.
 type Options struct {
-	// BatchSize is the number of rows delivered at a step. The default is 128.
+	// BatchSize is the number of rows delivered at a step. The default is 128, or a rank's whole part of a global batch.
 	BatchSize int
+	// GlobalBatchSize, if set, is the number of rows in one optimizer step over all ranks. Each such step then has the same
+	// rows on any world size and batch size whose product divides it. Steps, SkipSteps, Schedule and states count them.
+	GlobalBatchSize int
+	// Lanes is the fixed number of streams that fill a global batch. A rank reads only its share as long as the world size
+	// divides them. The default is a divisor of the global batch size up to 64.
+	Lanes int
 	// ReadBatchSize is the number of rows that leave the read and mix stages at a time. Pages are decoded whole
 	// whatever it is, so a small one costs little and never shrinks a transform batch.
 	ReadBatchSize int
@@ -45,12 +51,24 @@ type Options struct {
 	// together. Smaller chunks and larger windows mix better. The defaults come from the source's layout.
 	ChunkSize, WindowSize int
 
+	// Weights draws from the sources of a blend by their shares of the rows, with one weight for each. See package
+	// source/blend. A source is used up before it repeats, and goes on from one epoch to the next.
+	Weights []float64
+	// Schedule changes the weights at given steps.
+	Schedule []Reweighting
+	// Sample draws rows at other rates than once an epoch. A row takes the rate of the first filter that it passes.
+	Sample []Sample
+	// Balance names a column whose classes all get the same share of an epoch, which keeps its length.
+	Balance string
+	// OrderBy names a column whose values come in ascending order on all ranks at once, shuffled within each.
+	OrderBy string
+
 	// Rank is this process's number among WorldSize. See [FromLauncher].
 	Rank, WorldSize int
 	// Tail is the tail policy. The default is Even.
 	Tail Tail
 	// Steps, if set, ends every epoch after this many steps. It is how ranks keep equal steps when a transform changes
-	// the row count; a rank that runs out of rows before then fails.
+	// the row count; a rank that runs out of rows before then fails. With Weights it may be more than the sources have.
 	Steps int
 
 	// RowIDs adds the column "_row", as [source.WithRowIDs] does.
@@ -67,6 +85,9 @@ type Options struct {
 	AfterMix, AfterBatch []Stage
 	// Resume continues from a [Loader.State]. Sizes that are left at their defaults are taken from it.
 	Resume *State
+	// NewWeights lets a resume change the weights, their schedule, Steps and the list of sources. NewData lets it take in
+	// files that were added. Either way, rows that were seen do not come again before the others.
+	NewWeights, NewData bool
 	// SkipSteps starts this many steps after Resume, or after the start of epoch 0, and reads none of them. The epoch to
 	// ask for is then that of [Loader.State].
 	SkipSteps int64
@@ -100,6 +121,8 @@ func (o Options) Validate() error {
 		value, limit int64
 	}{
 		{"batch size", int64(o.BatchSize), costs.MaxWindowRows},
+		{"global batch size", int64(o.GlobalBatchSize), costs.MaxWindowRows},
+		{"lanes", int64(o.Lanes), maxLanes},
 		{"read batch size", int64(o.ReadBatchSize), costs.MaxWindowRows},
 		{"transform batch size", int64(o.TransformBatchSize), costs.MaxWindowRows},
 		{"chunk size", int64(o.ChunkSize), costs.MaxWindowRows},
@@ -125,12 +148,21 @@ func (o Options) Validate() error {
 	if !o.Tail.Valid() {
 		problems = append(problems, fmt.Errorf("tail is %q; use even, drop, pad or uneven", o.Tail))
 	}
-	return errors.Join(problems...)
+	return errors.Join(append(problems, o.validateGlobalBatch(), o.validateWeights(), o.validateSample())...)
 }
 
 func (o Options) withDefaults() Options {
-	o.BatchSize = cmp.Or(o.BatchSize, sizing.DefaultBatchSize)
 	o.WorldSize = cmp.Or(o.WorldSize, 1)
+	o.BatchSize = cmp.Or(o.BatchSize, o.GlobalBatchSize/o.WorldSize, sizing.DefaultBatchSize)
 	o.Tail = cmp.Or(o.Tail, Even)
+	switch {
+	case o.GlobalBatchSize == 0 || o.Lanes > 0:
+	case o.Resume != nil && o.Resume.stored.Draw != nil && o.Resume.stored.Draw.GlobalBatchSize == int64(o.GlobalBatchSize):
+		o.Lanes = int(o.Resume.stored.Draw.Lanes)
+	case o.NoShuffle: // only one lane keeps the stored order
+		o.Lanes = 1
+	default:
+		o.Lanes = defaultLanes(o.GlobalBatchSize)
+	}
 	return o
 }

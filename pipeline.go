@@ -29,17 +29,18 @@ func (e *engine) steps(ctx context.Context, p *stage.Pipeline, from position, en
 
 // compose adds the stages that make whole epochs of steps.
 func (e *engine) compose(p *stage.Pipeline, from position, end int) *Stream {
-	shareOf := func(epoch int) partition.Share { return e.startInRun(from, epoch).share }
+	shareOf := func(epoch int) share {
+		if epoch == from.epoch {
+			return from.share
+		}
+		return e.fresh.share
+	}
 	return e.batch(e.rows(p, from, end), from.cursor, shareOf)
 }
 
 // rows adds the stages up to the transforms.
 func (e *engine) rows(p *stage.Pipeline, from position, end int) *Stream {
-	pieces := e.order.Pieces(p, from.epoch, end, func(epoch int) (partition.Share, int64) {
-		at := e.startInRun(from, epoch)
-		return e.shareToRead(at), at.cursor.Row
-	})
-	batches := e.readAndMix(pieces)
+	batches := e.readAndMix(from.order.pieces(p, from, end))
 	batches = e.afterMix.addTo(batches)
 	return e.transform(batches, from.cursor)
 }
@@ -49,7 +50,7 @@ func (e *engine) startInRun(from position, epoch int) position {
 	if epoch == from.epoch {
 		return from
 	}
-	return e.fresh
+	return e.freshAt(from, epoch)
 }
 
 func (e *engine) readAndMix(pieces *stage.Stream[partition.Piece]) *Stream {
@@ -91,7 +92,7 @@ func (e *engine) transform(batches *Stream, from stage.Cursor) *Stream {
 }
 
 // batch cuts the rows into steps. The plan gives each step's size, unless a transform has changed the row count.
-func (e *engine) batch(batches *Stream, from stage.Cursor, shareOf func(epoch int) partition.Share) *Stream {
+func (e *engine) batch(batches *Stream, from stage.Cursor, shareOf func(epoch int) share) *Stream {
 	cut := transform.RebatchOptions{Name: "batch", Size: e.sizes.Batch, Skip: from.Skip, Allocator: e.batchMem}
 	tail := transform.TailOptions{Size: e.sizes.Batch, Drop: e.opts.Tail == Drop, Pad: e.opts.Tail == Pad, Allocator: e.batchMem}
 	if !e.bound.ChangesRows {

@@ -4,13 +4,12 @@ import (
 	"cmp"
 
 	"github.com/millrace-io/millrace/internal/checkpoint"
-	"github.com/millrace-io/millrace/internal/order"
 	"github.com/millrace-io/millrace/internal/sizing"
 )
 
 // A Plan is a loader's settings with every default worked out.
 type Plan struct {
-	// Rows counts the rows of all ranks.
+	// Rows counts an epoch's rows over all ranks.
 	Rows int64 `json:"rows"`
 	// RowBytes and OutputRowBytes estimate a row before and after the transforms.
 	RowBytes       int64 `json:"row_bytes"`
@@ -24,6 +23,12 @@ type Plan struct {
 	// ChunkReason and WindowReason say why those sizes were chosen.
 	ChunkReason  string `json:"chunk_reason"`
 	WindowReason string `json:"window_reason"`
+
+	// GlobalBatchSize and Lanes are 0 without a global batch. With one, WindowSize is for all lanes together.
+	GlobalBatchSize int64 `json:"global_batch_size,omitempty"`
+	Lanes           int64 `json:"lanes,omitempty"`
+	// Rereading is the most rows that a rank reads for each that it delivers. It is more than 1 where ranks share a lane.
+	Rereading float64 `json:"rereading"`
 
 	Workers  int `json:"workers"`
 	Prefetch int `json:"prefetch"`
@@ -39,23 +44,17 @@ type Plan struct {
 	Fingerprint string `json:"fingerprint"`
 }
 
-// plan works out the sizes, the budget and the order.
-func (e *engine) plan() {
+// plan works out the sizes and the budget, and returns the order of a new run.
+func (e *engine) plan() (order ordering, err error) {
 	job := e.sizingJob()
-	e.sizes = sizing.Choose(job)
-	e.budget = sizing.Spend(job, e.sizes)
-	e.order = e.orderOf(e.sizes)
-	e.order.OneLane = e.opts.Resume != nil && !e.opts.Resume.stored.Order.Spread
-}
-
-func (e *engine) orderOf(sizes sizing.Sizes) order.Order {
-	return order.Order{
-		Groups:     e.src.Layout().GroupRows(),
-		ChunkSize:  sizes.Chunk,
-		WindowSize: sizes.Window,
-		Seed:       e.opts.Seed,
-		NoShuffle:  e.opts.NoShuffle,
+	if e.draw == nil {
+		e.sizes = sizing.Choose(job)
+		order = e.newPlainOrder(e.sizes)
+	} else if order, err = e.planDraw(job); err != nil {
+		return nil, err
 	}
+	e.budget = sizing.Spend(job, e.sizes)
+	return order, nil
 }
 
 // sizingJob takes the sizes that the options leave out from the state to resume, so that an order outlives the defaults.
@@ -98,6 +97,9 @@ func (l *Loader) Plan() Plan {
 		WindowSize:         l.sizes.Window,
 		ChunkReason:        l.sizes.ChunkReason,
 		WindowReason:       l.sizes.WindowReason,
+		GlobalBatchSize:    int64(l.opts.GlobalBatchSize),
+		Lanes:              int64(l.opts.Lanes),
+		Rereading:          sizing.Rereading(int64(l.opts.Lanes), int64(l.opts.WorldSize)),
 		Workers:            l.budget.Workers,
 		Prefetch:           l.budget.Prefetch,
 		Memory:             l.budget.Memory,
@@ -109,12 +111,14 @@ func (l *Loader) Plan() Plan {
 }
 
 func (e *engine) fingerprint() string {
-	data, at := e.identity.Data, e.origin.Load()
-	return checkpoint.Digest(e.identity.Order, data.Digest, data.Selected, data.Settings,
-		e.opts.WorldSize, e.opts.Tail, at.epoch, at.history, at.step)
+	c := e.stateAt(*e.origin.Load()).stored
+	c.Draw = c.Draw.Unnamed()
+	c.Data.Each, c.Data.Sums = nil, nil // they hold names too
+	c.Own, c.Fits = nil, nil
+	return checkpoint.Digest(c, e.opts.WorldSize, e.opts.BatchSize)
 }
 
-// Steps returns the number of steps that this rank takes in an epoch. After a state is resumed, that is the number left
+// Steps returns the number of batches that this rank takes in an epoch. After a state is resumed, that is the number left
 // of its epoch, and 0 for those before. It is -1 if a transform changes the row count and Options.Steps is not set.
 func (l *Loader) Steps(epoch int) int64 {
 	at := l.startOf(epoch)

@@ -3,43 +3,29 @@ package millrace
 import (
 	"errors"
 	"fmt"
-	"slices"
 
-	"github.com/millrace-io/millrace/partition"
+	"github.com/millrace-io/millrace/internal/intmath"
+	"github.com/millrace-io/millrace/internal/option"
 	"github.com/millrace-io/millrace/stage"
 )
 
 // A position is a place between two steps.
 type position struct {
-	epoch   int
-	history []partition.Leg // the epoch's earlier world sizes
-	step    int64           // steps taken on the present one
-	share   partition.Share
-	cursor  stage.Cursor // where the pipeline would start
+	epoch  int
+	order  ordering
+	step   int64 // batches taken since the order's start in this epoch
+	share  share
+	cursor stage.Cursor // where the pipeline would start
 }
 
-// earlierSteps returns the steps taken on earlier world sizes.
-func (p position) earlierSteps() (steps int64) {
-	for _, leg := range p.history {
-		steps += leg.Steps
-	}
-	return steps
-}
-
-// share returns a rank's share after the given history. Where a transform changes the row count, the tail policy
-// applies to its output instead.
-func (e *engine) share(rank int, history []partition.Leg) (partition.Share, error) {
-	now := partition.Leg{WorldSize: e.opts.WorldSize, Tail: e.opts.Tail}
-	if e.bound.ChangesRows {
-		now.Tail = Uneven
-	}
-	return partition.NewShare(e.sizes.Rows, e.sizes.Batch, rank, append(slices.Clip(history), now)...)
-}
+// earlierSteps returns the batches that the epoch had delivered before its present order, such as on another world size.
+func (p position) earlierSteps() int64 { return p.order.earlierSteps(p.epoch) }
 
 // beginning returns the start of epoch 0.
-func (e *engine) beginning() (position, error) {
+func (e *engine) beginning(order ordering) (position, error) {
 	opts, rows := e.opts, e.sizes.Rows
-	share, err := e.share(opts.Rank, nil)
+	share, err := order.share(0, opts.Rank)
+	steps := intmath.CeilDiv(share.MostSteps, opts.batchesInStep())
 	switch {
 	case err != nil:
 		return position{}, err
@@ -48,24 +34,27 @@ func (e *engine) beginning() (position, error) {
 	case share.MostSteps == 0:
 		return position{}, fmt.Errorf("the tail is drop, but %d rows do not fill one batch of %d on each of %d ranks; "+
 			"lower the batch size, or set the tail to pad", rows, opts.BatchSize, opts.WorldSize)
-	case !e.bound.ChangesRows && int64(opts.Steps) > share.MostSteps:
-		return position{}, fmt.Errorf("steps is %d, but an epoch has only %d; lower it, or leave it out", opts.Steps, share.MostSteps)
+	case !e.bound.ChangesRows && int64(opts.Steps) > steps:
+		return position{}, option.Errorf("steps is %d, but an epoch has only %d; lower it, leave it out, or let the rows repeat with %s",
+			opts.Steps, steps, option.Set("weights", 1))
 	}
-	return position{share: share}, nil
+	return position{order: order, share: share}, nil
 }
 
-func (e *engine) freshAt(epoch int) position {
-	at := e.fresh
-	at.epoch = epoch
-	return at
+// freshAt returns the start of an epoch, in the run that a position is in.
+func (e *engine) freshAt(in position, epoch int) position {
+	return position{epoch: epoch, order: in.order.at(epoch), share: e.fresh.share}
 }
+
+// nextEpoch returns the start of the epoch after a position's.
+func (e *engine) nextEpoch(at position) position { return e.freshAt(at, at.epoch+1) }
 
 // startOf returns where an epoch would start now.
 func (e *engine) startOf(epoch int) position {
 	if resumed := e.resumed.Load(); resumed != nil && epoch == resumed.epoch {
 		return *resumed
 	}
-	return e.freshAt(epoch)
+	return e.freshAt(*e.origin.Load(), epoch)
 }
 
 // passed reports whether a state that has not been used yet is beyond an epoch.
@@ -84,7 +73,7 @@ func (e *engine) startFrom(at position) {
 // stepsLeft returns how many more steps the longest rank takes in an epoch. If a transform changes the row count, that
 // is known only from Options.Steps.
 func (e *engine) stepsLeft(at position) int64 {
-	allowed := int64(e.opts.Steps) - at.earlierSteps() - at.step
+	allowed := int64(e.opts.Steps)*e.opts.batchesInStep() - at.earlierSteps() - at.step
 	switch planned := at.share.MostSteps - at.step; {
 	case e.bound.ChangesRows:
 		return allowed
@@ -104,7 +93,7 @@ func (e *engine) finished(at position) bool {
 // commit records what the trainer has received.
 func (e *engine) commit(at position) {
 	if e.finished(at) {
-		at = e.freshAt(at.epoch + 1)
+		at = e.nextEpoch(at)
 	}
 	e.deliveredMu.Lock()
 	defer e.deliveredMu.Unlock()

@@ -13,23 +13,16 @@ func (e *engine) resume(s checkpoint.Checkpoint) (position, error) {
 	if err := e.checkResumable(s); err != nil {
 		return position{}, fmt.Errorf("cannot resume: %w", err)
 	}
-	at := e.freshAt(s.Epoch)
-	if s.Step == 0 && len(s.History) == 0 {
-		return at, nil
+	at, err := e.fresh.order.resume(s)
+	if err != nil {
+		return at, fmt.Errorf("cannot resume: %w", err)
 	}
-	at.history = s.EarlierLegs()
-	if s.WorldSize == e.opts.WorldSize {
-		at.step = s.Step
-	} else if s.Step > 0 {
-		at.history = append(at.history, s.LastLeg())
-	}
-	var err error
-	if at.share, err = e.share(e.opts.Rank, at.history); err != nil {
+	if at.share, err = at.order.share(at.epoch, e.opts.Rank); err != nil {
 		return at, fmt.Errorf("cannot resume the rest of epoch %d: %w", s.Epoch, err)
 	}
 	switch {
 	case e.finished(at):
-		return e.freshAt(s.Epoch + 1), nil
+		return e.nextEpoch(at), nil
 	case s.Own != nil:
 		at.cursor = stage.Cursor{Row: s.Own.Row, Skip: s.Own.Skip, Output: s.Own.Output}
 	default:
@@ -43,11 +36,11 @@ func (e *engine) checkResumable(s checkpoint.Checkpoint) error {
 		return errors.New("the state is empty; take it from Loader.State or LoadState, or leave Resume nil")
 	}
 	opts := e.opts
-	problems := s.Differences(e.identity, e.src.Layout().Files)
-	resized := s.WorldSize != opts.WorldSize
+	problems := e.differences(s)
+	resized := s.WorldSize != opts.WorldSize && opts.GlobalBatchSize == 0
 	if !resized && Tail(s.Tail) != opts.Tail {
-		problems = append(problems, fmt.Errorf("the tail is %s, but was %s; set it back (it may change along with the world size)",
-			opts.Tail, s.Tail))
+		problems = append(problems, fmt.Errorf("the tail is %s, but was %s; set it back (without a global batch size, it may change "+
+			"along with the world size)", opts.Tail, s.Tail))
 	}
 	if s.Own != nil && (resized || s.Own.Rank != opts.Rank) {
 		problems = append(problems, fmt.Errorf("the state is rank %d of %d's, and this is rank %d of %d; when a transform changes the row count, "+
@@ -59,4 +52,15 @@ func (e *engine) checkResumable(s checkpoint.Checkpoint) error {
 			"depends on those transforms; restore them, or start epoch %d without the state", e.bound.Name, s.Epoch+1))
 	}
 	return errors.Join(problems...)
+}
+
+// differences compares the data and the options that decide the order.
+func (e *engine) differences(s checkpoint.Checkpoint) []error {
+	switch {
+	case e.draw != nil:
+		return s.DrawDifferences(e.identity, e.draw.wanted)
+	case s.Draw != nil:
+		return s.DrawDifferences(e.identity, nil)
+	}
+	return s.Differences(e.identity, e.src.Layout().Files)
 }

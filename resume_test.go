@@ -179,7 +179,7 @@ func TestSavedStates(t *testing.T) {
 		good: "",
 		"\ufeff" + strings.ReplaceAll(good, "\n", "\r\n"):        "",
 		strings.Replace(good, `"step": 3`, `"step": 4`, 1):       "checksum does not match",
-		strings.Replace(good, `"version": 2`, `"version": 3`, 1): "format 3, and this release reads up to 2",
+		strings.Replace(good, `"version": 2`, `"version": 4`, 1): "format 4, and this release reads up to 3",
 		good[:len(good)/2]: "damaged",
 		"{}":               "no Millrace state",
 	} {

@@ -87,5 +87,6 @@ func (e *engine) stop() {
 		r.unwatch()
 		r.cancel(ErrClosed)
 		r.pipeline.Close()
+		e.tally.forget()
 	}
 }

@@ -4,16 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"math"
+
+	"github.com/millrace-io/millrace/internal/checkpoint"
+	"github.com/millrace-io/millrace/internal/intmath"
 )
 
 // Skip returns the state that is n steps after from, in its epoch or a later one. It reads no data and leaves the
 // loader as it is: go there with [Loader.Seek].
 func (l *Loader) Skip(from State, n int64) (State, error) {
-	at, err := l.resume(from.stored)
-	if err != nil {
-		return State{}, err
-	}
-	at, err = l.skip(at, n)
+	at, err := l.resumeAndSkip(from.stored, n)
 	if err != nil {
 		return State{}, err
 	}
@@ -34,6 +33,18 @@ func (l *Loader) Seek(to State) error {
 	return nil
 }
 
+func (e *engine) resumeAndSkip(from checkpoint.Checkpoint, n int64) (position, error) {
+	if n > 0 { // the rest of a global batch is the first step to skip, whatever ranks had begun it
+		from.Inside = nil
+	}
+	at, err := e.resume(from)
+	if err != nil {
+		return at, err
+	}
+	return e.skip(at, n)
+}
+
+// skip moves n steps on from the start of a step.
 func (e *engine) skip(at position, n int64) (position, error) {
 	switch {
 	case n < 0:
@@ -43,13 +54,14 @@ func (e *engine) skip(at position, n int64) (position, error) {
 	case e.bound.ChangesRows && e.opts.Steps == 0:
 		return at, errSkipUnknown
 	}
-	if left := e.stepsLeft(at); n >= left {
-		whole := e.stepsLeft(e.fresh)
+	perStep := e.opts.batchesInStep()
+	if left := intmath.CeilDiv(e.stepsLeft(at), perStep); n >= left {
+		whole := intmath.CeilDiv(e.stepsLeft(e.fresh), perStep)
 		epochs := (n - left) / whole
 		if epochs >= int64(math.MaxInt-2-at.epoch) {
 			return at, fmt.Errorf("cannot skip %d steps, which is past the last epoch; give fewer", n)
 		}
-		at = e.freshAt(at.epoch + 1 + int(epochs))
+		at = e.freshAt(at, at.epoch+1+int(epochs))
 		n = (n - left) % whole
 	}
 	if n == 0 {
@@ -58,7 +70,7 @@ func (e *engine) skip(at position, n int64) (position, error) {
 	if e.bound.ChangesRows {
 		return at, errSkipUnknown
 	}
-	at.step += n
+	at.step += n * perStep
 	at.cursor = e.cursorAt(at)
 	return at, nil
 }

@@ -30,18 +30,12 @@ func (l *Loader) StateBefore(epoch int) State {
 	if resumed := l.resumed.Load(); resumed != nil && epoch <= resumed.epoch {
 		return l.stateAt(*resumed)
 	}
-	return l.stateAt(l.freshAt(epoch))
+	return l.stateAt(l.freshAt(*l.origin.Load(), epoch))
 }
 
 func (e *engine) stateAt(at position) State {
-	c := checkpoint.Checkpoint{
-		Epoch:     at.epoch,
-		Step:      at.step,
-		WorldSize: e.opts.WorldSize,
-		Tail:      string(e.opts.Tail),
-		History:   checkpoint.HistoryOf(at.history),
-		Identity:  e.identity,
-	}
+	c := checkpoint.Checkpoint{Epoch: at.epoch, WorldSize: e.opts.WorldSize, Tail: string(e.opts.Tail), Identity: e.identity}
+	at.order.store(&c, at)
 	if e.bound.ChangesRows && at.step > 0 {
 		c.Own = &checkpoint.Cursor{Rank: e.opts.Rank, Row: at.cursor.Row, Skip: at.cursor.Skip, Schema: e.schemaDigest, Output: at.cursor.Output}
 	}
@@ -53,33 +47,63 @@ func (e *engine) identify() checkpoint.Identity {
 	order := checkpoint.Order{Seed: e.opts.Seed, NoShuffle: e.opts.NoShuffle, BatchSize: e.sizes.Batch, Steps: e.opts.Steps}
 	if !e.opts.NoShuffle {
 		order.ChunkSize, order.WindowSize = e.sizes.Chunk, e.sizes.Window
-		order.Spread = !e.order.OneLane
+		order.Spread = !e.keepsFirstShuffle()
 	}
-	if len(e.opts.Transforms) > 0 {
+	data := checkpoint.DataOf(e.src.Layout())
+	if e.draw != nil { // the draw records each source's files and chunk size
+		order.ChunkSize, order.WindowSize, order.Spread = e.sizingJob().ChunkSize, e.sizes.Window, false
+		data.Each, data.Sums = nil, nil
+	}
+	if e.opts.GlobalBatchSize > 0 {
+		order.BatchSize = 0
+	}
+	if len(e.opts.Transforms) > 0 && e.opts.GlobalBatchSize == 0 {
 		order.TransformBatchSize = e.sizes.TransformBatch
 	}
 	if e.bound.ChangesRows {
 		order.RowTransforms = e.bound.Name
 	}
-	return checkpoint.Identity{Order: order, Data: checkpoint.DataOf(e.src.Layout()), Fits: e.fitter.Stored()}
+	return checkpoint.Identity{Order: order, Data: data, Fits: e.fitter.Stored()}
 }
 
 // Epoch returns the epoch that s resumes in.
 func (s State) Epoch() int { return s.stored.Epoch }
 
-// Step returns the number of that epoch's steps that were taken.
+// Step returns the number of that epoch's steps that were taken. Under a global batch size, it counts whole global batches.
 func (s State) Step() int64 {
-	return position{history: s.stored.EarlierLegs()}.earlierSteps() + s.stored.Step
+	steps := s.stored.Step
+	for _, leg := range s.stored.History {
+		steps += leg.Steps
+	}
+	return steps
 }
 
 // Settings returns the source's settings, such as the snapshot to open it at.
 func (s State) Settings() map[string]string { return maps.Clone(s.stored.Data.Settings) }
 
+// Source returns a state whose [State.Settings] are those of one of a blend's sources, to open that source with. It
+// has none if the blend had no source of that name.
+func (s State) Source(name string) *State {
+	s.stored.Data.Settings = nil
+	if s.stored.Draw == nil {
+		return &s
+	}
+	for _, source := range s.stored.Draw.Sources {
+		if source.Name == name {
+			s.stored.Data.Settings = source.Settings
+		}
+	}
+	return &s
+}
+
 // Rewind returns the state at the start of an epoch, with the data, the order and the fitted parameters of s. Unlike a
 // state from inside an epoch, it suits every rank whatever the transforms are.
 func (s State) Rewind(epoch int) State {
 	s.stored.Epoch, s.stored.Step = epoch, 0
-	s.stored.History, s.stored.Own = nil, nil
+	s.stored.History, s.stored.Own, s.stored.Inside = nil, nil, nil
+	if !s.stored.Draw.HoldsAt(epoch) {
+		s.stored.Draw = s.stored.Draw.Fresh()
+	}
 	return State{s.stored.WithVersion()}
 }
 

@@ -18,6 +18,8 @@ type Stats struct {
 	Stages []stage.Stats `json:"stages"`
 	// Transforms are the parts of the stage "transform", in their order. They count the calls that have ended.
 	Transforms []prefetch.TransformTime `json:"transforms,omitempty"`
+	// Sources are those of a blend, in the order of its weights.
+	Sources []SourceStats `json:"sources,omitempty"`
 	// CPU is the whole process's.
 	CPU prefetch.CPU `json:"cpu"`
 	// Fetched is the bytes taken from storage, and Needed what the rows that they were for take up there.
@@ -33,7 +35,7 @@ type Stats struct {
 func (l *Loader) Stats() Stats {
 	s := Stats{
 		Trainer: l.clock.Waits(), Stages: l.meters.Stats(), CPU: l.clock.CPU(),
-		Fetched: l.traffic.Fetched.Load(), Needed: l.traffic.Needed.Load(),
+		Fetched: l.traffic.Fetched.Load(), Needed: l.traffic.Needed.Load(), Sources: l.sourceStats(),
 	}
 	for name, busy := range l.transformClocks.All() {
 		s.Transforms = append(s.Transforms, prefetch.TransformTime{Name: name, Busy: busy})
@@ -59,6 +61,11 @@ func (s Stats) Sub(earlier Stats) Stats {
 	s.Transforms = slices.Clone(s.Transforms)
 	for i := range min(len(s.Transforms), len(earlier.Transforms)) {
 		s.Transforms[i].Busy -= earlier.Transforms[i].Busy
+	}
+	s.Sources = slices.Clone(s.Sources)
+	for i := range min(len(s.Sources), len(earlier.Sources)) {
+		now, was := s.Sources[i], earlier.Sources[i]
+		s.Sources[i] = SourceStats{now.Name, now.Rows - was.Rows, now.Read - was.Read, now.Fetched - was.Fetched, now.Busy - was.Busy}
 	}
 	return s
 }

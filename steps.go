@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/millrace-io/millrace/internal/intmath"
 	"github.com/millrace-io/millrace/partition"
 	"github.com/millrace-io/millrace/source"
 	"github.com/millrace-io/millrace/stage"
@@ -12,17 +13,19 @@ import (
 // This file ends epochs after Options.Steps. That happens ahead of the prefetch queue, so that the next epoch is read
 // while the trainer finishes this one.
 
-// shareToRead returns the share of a position, without the rows that its steps will not reach.
-func (e *engine) shareToRead(at position) partition.Share {
+// rowsToRead returns the rows of a position's share from its cursor on, without those that its steps will not reach.
+func (e *engine) rowsToRead(at position) partition.Range {
+	rows := partition.Range{Lo: at.cursor.Row, Hi: at.share.Rows + at.share.Padding}
 	if e.opts.Steps == 0 || e.bound.ChangesRows {
-		return at.share
+		return rows
 	}
-	rows := at.share.Before(at.step + e.stepsLeft(at))
+	reached := at.share.Before(at.step + e.stepsLeft(at))
 	if len(e.opts.Transforms) > 0 {
 		size := e.sizes.TransformBatch
-		rows = (rows + size - 1) / size * size // the transforms see the batches of a whole epoch
+		reached = intmath.CeilDiv(reached, size) * size // the transforms see the batches of a whole epoch
 	}
-	return at.share.Upto(rows)
+	rows.Hi = min(rows.Hi, reached)
+	return rows
 }
 
 // cutEpochs passes on each epoch's first steps, and drops the few that were made beyond them.
@@ -53,7 +56,7 @@ func (e *engine) epochsApart(ctx context.Context, p *stage.Pipeline, from positi
 			if err := passSteps(batches.All(ctx), e.stepsLeft(at), emit); err != nil {
 				return err
 			}
-			at = e.freshAt(at.epoch + 1)
+			at = e.nextEpoch(at)
 			if at.epoch == end {
 				return nil
 			}

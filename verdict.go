@@ -2,8 +2,10 @@ package millrace
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/millrace-io/millrace/internal/diagnosis"
+	"github.com/millrace-io/millrace/internal/human"
 	"github.com/millrace-io/millrace/internal/sizing"
 	"github.com/millrace-io/millrace/prefetch"
 	"github.com/millrace-io/millrace/stage"
@@ -17,7 +19,7 @@ func (l *Loader) Verdict(ctx context.Context) prefetch.Verdict { return l.Diagno
 // The first time that the transforms are the bottleneck, it reads a few rows and calls the transforms on them up to
 // nine times, to learn how a call's cost grows with its rows. The results are thrown away. It cannot after Close.
 func (l *Loader) Diagnose(ctx context.Context, s Stats) prefetch.Verdict {
-	return diagnosis.Judge(diagnosis.Evidence{
+	verdict := diagnosis.Judge(diagnosis.Evidence{
 		Trainer:       s.Trainer,
 		Stages:        s.Stages,
 		UserStages:    l.userStageNames(),
@@ -33,6 +35,11 @@ func (l *Loader) Diagnose(ctx context.Context, s Stats) prefetch.Verdict {
 		Calls:         func() diagnosis.CallCost { return l.probe.Cost(ctx) },
 		Chunks:        func() diagnosis.LargerChunks { return l.defaultChunks(ctx) },
 	})
+	if slowest, share := s.SlowestSource(); share > 0 && verdict.Bottleneck == "read" {
+		verdict.Source = slowest.Name
+		verdict.Evidence += fmt.Sprintf("; %s takes %s of the time in reads", slowest.Name, human.Percent(share))
+	}
+	return verdict
 }
 
 func (e *engine) newProbe() *diagnosis.Probe {
@@ -57,7 +64,8 @@ func (e *engine) usableWorkers(s stage.Stats, workers int) int {
 
 // defaultChunks plans the same windows with the default chunk size, if that is larger.
 func (l *Loader) defaultChunks(ctx context.Context) diagnosis.LargerChunks {
-	if l.opts.ChunkSize == 0 && l.opts.Resume == nil { // larger chunks than the default would spoil the shuffle
+	// Larger chunks than the default would spoil the shuffle, and a draw has no one size.
+	if l.opts.ChunkSize == 0 && l.opts.Resume == nil || l.draw != nil {
 		return diagnosis.LargerChunks{}
 	}
 	opts := Options{

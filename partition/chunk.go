@@ -9,7 +9,11 @@
 // The orders made here are a stored format: a checkpoint resumes the same order in every release.
 package partition
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/millrace-io/millrace/internal/intmath"
+)
 
 // Chunks are a source's rows cut into chunks. They take memory for each group, not for each chunk.
 type Chunks struct {
@@ -31,7 +35,7 @@ func Chunk(groups []int64, size int64) Chunks {
 			continue
 		}
 		this := c.groups[len(c.groups)-1]
-		next := group{firstRow: this.firstRow + rows, firstChunk: this.firstChunk + ceilDiv(rows, size)}
+		next := group{firstRow: this.firstRow + rows, firstChunk: this.firstChunk + intmath.CeilDiv(rows, size)}
 		c.groups = append(c.groups, next)
 	}
 	c.stride = c.Len()/int64(len(c.groups)) + 1
@@ -67,6 +71,3 @@ func (c Chunks) All() iter.Seq[Range] {
 		}
 	}
 }
-
-// ceilDiv divides and rounds up. It cannot overflow.
-func ceilDiv(a, b int64) int64 { return a/b + min(a%b, 1) }

@@ -3,6 +3,7 @@ package partition
 import (
 	"iter"
 
+	"github.com/millrace-io/millrace/internal/intmath"
 	"github.com/millrace-io/millrace/internal/random"
 	"github.com/millrace-io/millrace/stage"
 )
@@ -113,8 +114,8 @@ func Windows(order iter.Seq[Range], share Share, size int64) iter.Seq2[Range, []
 					}
 					part = partOf(share.total, nextRank, share.firstWorld)
 					nextRank++
-					windows := ceilDiv(part.Len(), size)
-					length = ceilDiv(part.Len(), windows)
+					windows := intmath.CeilDiv(part.Len(), size)
+					length = intmath.CeilDiv(part.Len(), windows)
 					limit = part.Lo
 				}
 				// A chunk is cut only between ranks. It belongs to the window in which its middle falls.

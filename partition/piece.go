@@ -12,10 +12,25 @@ type Window struct {
 	// Key decides the permutation, unless the window is InOrder.
 	Key     uint64
 	InOrder bool
+	// Picks, if set, replaces the permutation. It lists the numbers of the rows to deliver, and may repeat some and leave
+	// others out.
+	Picks []uint32
 }
 
-// Order fills order, which has a place for each of the window's rows, with their numbers as they are delivered.
+// Len returns the number of rows that the window delivers.
+func (w Window) Len() int64 {
+	if w.Picks != nil {
+		return int64(len(w.Picks))
+	}
+	return Rows(w.Chunks)
+}
+
+// Order fills order, which has [Window.Len] places, with the numbers of the window's rows as they are delivered.
 func (w Window) Order(order []uint32) {
+	if w.Picks != nil {
+		copy(order, w.Picks)
+		return
+	}
 	if !w.InOrder {
 		random.Key(w.Key).Permute(order)
 		return
@@ -56,7 +71,7 @@ func (p Piece) SourceRows() []int64 {
 			all = append(all, row)
 		}
 	}
-	order := make([]uint32, len(all))
+	order := make([]uint32, p.Window.Len())
 	p.Window.Order(order)
 	rows := make([]int64, p.Positions.Len())
 	for i := range rows {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/millrace-io/millrace/internal/intmath"
 	"github.com/millrace-io/millrace/internal/option"
 )
 
@@ -112,8 +113,8 @@ func partOf(n int64, rank, world int) Range {
 // schedule applies the tail policy to a rank's part of n rows.
 func schedule(n, batchSize int64, rank int, leg Leg) (Share, error) {
 	world := int64(leg.WorldSize)
-	shortest, longest := n/world, ceilDiv(n, world) // of the ranks' parts
-	steps := ceilDiv(longest, batchSize)
+	shortest, longest := n/world, intmath.CeilDiv(n, world) // of the ranks' parts
+	steps := intmath.CeilDiv(longest, batchSize)
 	s := Share{Rows: partOf(n, rank, leg.WorldSize).Len(), Steps: steps, MostSteps: steps, batchSize: batchSize, rank: rank}
 	switch leg.Tail {
 	case Drop:
@@ -123,7 +124,7 @@ func schedule(n, batchSize int64, rank int, leg Leg) (Share, error) {
 	case Pad:
 		s.Padding = s.Steps*batchSize - s.Rows
 	case Uneven:
-		s.Steps = ceilDiv(s.Rows, batchSize)
+		s.Steps = intmath.CeilDiv(s.Rows, batchSize)
 	case Even, "":
 		if shortest < s.Steps {
 			return s, option.Errorf("%d rows cannot give %d ranks equal steps in batches of %d with none lost or repeated; "+
@@ -149,6 +150,6 @@ func (s Share) Before(step int64) int64 {
 
 // BatchAt returns the number of rows in the step that starts at the given row of the share.
 func (s Share) BatchAt(row int64) int64 {
-	step := ceilDiv(row, s.batchSize)
+	step := intmath.CeilDiv(row, s.batchSize)
 	return s.Before(step+1) - row
 }

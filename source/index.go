@@ -12,6 +12,8 @@ type Index struct {
 	src    Source
 	layout Layout
 	ends   []int64 // the row after each group
+
+	partEnds []int // the group after each of a blend's sources
 }
 
 // NewIndex indexes a source.
@@ -21,8 +23,16 @@ func NewIndex(src Source) Index {
 	for i := 1; i < len(x.ends); i++ {
 		x.ends[i] += x.ends[i-1]
 	}
+	end := 0
+	for _, part := range x.layout.Parts {
+		end += part.Groups
+		x.partEnds = append(x.partEnds, end)
+	}
 	return x
 }
+
+// partOf returns the number of the blend's source that holds a group.
+func (x Index) partOf(group int) int { return sort.SearchInts(x.partEnds, group+1) }
 
 // Locate returns the group that holds a row, and the row's number within it.
 func (x Index) Locate(row int64) (group int, offset int64) {

@@ -144,7 +144,7 @@ func (s *Selected) FileRow(group int, row int64) int64 {
 
 // Project returns other columns of the same rows.
 func (s *Selected) Project(ctx context.Context, columns []string) (Source, error) {
-	src, err := project(ctx, s.inner, columns)
+	src, err := Project(ctx, s.inner, columns)
 	if err != nil {
 		return nil, err
 	}
@@ -158,7 +158,7 @@ func (s *Selected) Project(ctx context.Context, columns []string) (Source, error
 }
 
 // TableColumns returns the columns that Project can give, or nil if the inner source does not say.
-func (s *Selected) TableColumns() []string { return tableColumns(s.inner) }
+func (s *Selected) TableColumns() []string { return TableColumns(s.inner) }
 
 // Zones gives the inner source's zones, renumbered to count only the selected rows.
 func (s *Selected) Zones(ctx context.Context, req ZoneRequest) (ZoneResult, error) {

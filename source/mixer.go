@@ -11,6 +11,7 @@ import (
 
 	"github.com/millrace-io/millrace/internal/costs"
 	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/internal/intmath"
 	"github.com/millrace-io/millrace/internal/pool"
 	"github.com/millrace-io/millrace/partition"
 )
@@ -67,15 +68,14 @@ func newMixer(w *Window, opts MixOptions) *mixer {
 }
 
 // slabs cuts rows where records of the given lengths end, so that a permuted column can reuse the stored one's buffers.
-// Short records are joined.
+// Short records are joined. Rows that repeat may take the lengths more than once.
 func slabs(lengths []uint32, rows int64) []partition.Range {
 	const minRows = 2048
 	var all []partition.Range
 	var slab partition.Range
-	for _, n := range lengths {
-		slab.Hi = min(slab.Hi+int64(n), rows)
-		last := slab.Hi == rows && slab.Len() > 0
-		if last || slab.Len() >= minRows {
+	for i := 0; slab.Hi < rows; i++ {
+		slab.Hi = min(slab.Hi+int64(lengths[i%len(lengths)]), rows)
+		if slab.Hi == rows || slab.Len() >= minRows {
 			all = append(all, slab)
 			slab.Lo = slab.Hi
 		}
@@ -124,6 +124,7 @@ func (m *mixer) prepare(c *mixedColumn) error {
 			return err
 		}
 	}
+	c.narrow = c.narrow && m.reserveRepeats(c.parts)
 	if c.narrow {
 		if err := m.permute(c); err != nil {
 			return err
@@ -162,6 +163,13 @@ func (m *mixer) reserveDecoded(parts []arrow.ArrayData) bool {
 	return plain <= freed || m.window.account.TryGrow(plain-freed)
 }
 
+// reserveRepeats reports whether the budget has room for the rows that a permuted column holds more than once. If so, it
+// charges the window for them.
+func (m *mixer) reserveRepeats(parts []arrow.ArrayData) bool {
+	repeats := m.window.Piece.Positions.Len() - m.window.rows
+	return repeats <= 0 || m.window.account.TryGrow(intmath.Scale(sizeOf(parts), repeats, m.window.rows))
+}
+
 func sizeOf(arrays []arrow.ArrayData) (bytes int64) {
 	for _, data := range arrays {
 		bytes += gather.Size(data)
@@ -178,7 +186,7 @@ func (m *mixer) permute(c *mixedColumn) error {
 	}
 	defer joined.Release()
 	gather.Release(c.parts)
-	c.parts = c.parts[:len(m.slabs)]
+	c.parts = make([]arrow.ArrayData, len(m.slabs))
 	order := pool.Cast[uint32](m.window.order)
 	for i, slab := range m.slabs {
 		c.parts[i], err = joined.Take(order[slab.Lo:slab.Hi])

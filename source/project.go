@@ -16,22 +16,22 @@ type ColumnLister interface {
 	TableColumns() []string
 }
 
-// project is [Projector.Project] for any source. One that is not a Projector can give only its own columns, and still
+// Project is [Projector.Project] for any source. One that is not a Projector can give only its own columns, and still
 // reads them all.
-func project(ctx context.Context, src Source, columns []string) (Source, error) {
+func Project(ctx context.Context, src Source, columns []string) (Source, error) {
 	if projector, ok := src.(Projector); ok {
 		return projector.Project(ctx, columns)
 	}
 	columns, err := pattern.Expand(columns, namesOf(src.Schema()))
 	if err != nil {
-		return nil, fmt.Errorf("%w; the columns are %q", err, tableColumns(src))
+		return nil, fmt.Errorf("%w; the columns are %q", err, TableColumns(src))
 	}
 	n := narrowed{Source: src}
 	var fields []arrow.Field
 	for _, name := range columns {
 		found := src.Schema().FieldIndices(name)
 		if len(found) == 0 {
-			return nil, fmt.Errorf("no column %q; the columns are %q", name, tableColumns(src))
+			return nil, fmt.Errorf("%w %q; the columns are %q", ErrNoColumn, name, TableColumns(src))
 		}
 		n.columns = append(n.columns, found[0])
 		fields = append(fields, src.Schema().Field(found[0]))
@@ -40,8 +40,8 @@ func project(ctx context.Context, src Source, columns []string) (Source, error) 
 	return n, nil
 }
 
-// tableColumns returns the names that project accepts, or nil if they are unknown.
-func tableColumns(src Source) []string {
+// TableColumns returns the names that [Project] accepts, or nil if they are unknown.
+func TableColumns(src Source) []string {
 	switch src := src.(type) {
 	case ColumnLister:
 		return src.TableColumns()

@@ -45,6 +45,14 @@ type Traffic struct {
 	Fetched, Needed atomic.Int64
 	// Passes is the most passes that a window has been found to need.
 	Passes atomic.Int64
+	// Parts, if it has an entry for each of a blend's sources, counts their reads apart.
+	Parts []PartTraffic
+}
+
+// PartTraffic counts the reads of one of a blend's sources.
+type PartTraffic struct {
+	// Fetched is in bytes, and Busy in nanoseconds.
+	Rows, Fetched, Busy atomic.Int64
 }
 
 // Read adds the stage that reads each piece's window from src, on a pool of workers. It is the one place where a

@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace-io/millrace/internal/costs"
 	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/internal/intmath"
 	"github.com/millrace-io/millrace/partition"
 	"github.com/millrace-io/millrace/stage"
 )
@@ -140,11 +141,12 @@ func (d *dispatcher) awaitLast() bool {
 
 // dispatchShuffled emits a piece in as many passes as the budget requires. Each is sized by what the one before kept.
 func (d *dispatcher) dispatchShuffled(piece partition.Piece, number int64, scale float64) {
-	windowRows := partition.Rows(piece.Window.Chunks)
+	windowRows := piece.Window.Len()
+	picked := pickedShare(piece.Window)
 	requests := d.index.Requests(piece.Window.Chunks)
 	var stated float64
 	for _, req := range requests {
-		stated += d.statedBytes(req)
+		stated += picked * d.statedBytes(req)
 	}
 	if scale == 0 {
 		scale = d.expectedScale(stated, windowRows)
@@ -155,9 +157,9 @@ func (d *dispatcher) dispatchShuffled(piece partition.Piece, number int64, scale
 		d.Traffic.Passes.Store(max(d.Traffic.Passes.Load(), windowPasses))
 
 		// What is left of a window needs only its part of the passes.
-		passes := ceilDiv(min(windowPasses, windowRows)*(end-row), windowRows)
-		rows := partition.Range{Lo: row, Hi: row + ceilDiv(end-row, passes)}
-		p := &pass{piece: number, thin: windowPasses > 1, scale: scale, stated: stated}
+		passes := intmath.CeilDiv(min(windowPasses, windowRows)*(end-row), windowRows)
+		rows := partition.Range{Lo: row, Hi: row + intmath.CeilDiv(end-row, passes)}
+		p := &pass{piece: number, thin: windowPasses > 1 || picked < 1, scale: scale, stated: stated}
 		if p.thin {
 			p.stated *= float64(rows.Len()) / float64(windowRows)
 		}
@@ -172,6 +174,17 @@ func (d *dispatcher) dispatchShuffled(piece partition.Piece, number int64, scale
 	}
 }
 
+// pickedShare returns the share of its chunks' rows that a window holds. A few that it does not pick are held all the
+// same, since dropping them costs a copy of the rest.
+func pickedShare(w partition.Window) float64 {
+	const nearlyAll = 0.8
+	share := float64(w.Len()) / float64(partition.Rows(w.Chunks))
+	if share >= nearlyAll {
+		return 1
+	}
+	return share
+}
+
 // expectedScale returns the scale for a window of some stated bytes. The layout states plain values, and codes may take
 // far less. So until something is measured, such a window is taken to fit, which at worst wastes one budget of reading.
 func (d *dispatcher) expectedScale(stated float64, rows int64) float64 {
@@ -183,8 +196,6 @@ func (d *dispatcher) expectedScale(stated float64, rows int64) float64 {
 	}
 	return scale
 }
-
-func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
 
 // dispatchInOrder emits a piece as a window for each read. Batches are slices of such a window and keep it alive, so it
 // must be small.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
@@ -161,11 +162,12 @@ func (f *fetch) try(req Request) (bytes int64, _ outcome, err error) {
 	var result Result
 	var kept int64
 	err = w.copying(func() (err error) {
+		start := time.Now()
 		result, err = readExactly(ctx, f.readFunc(), req)
 		if err != nil {
 			return err
 		}
-		f.Traffic.Fetched.Add(result.Fetched)
+		f.count(req, result, time.Since(start))
 		bytes, kept, err = f.trim(&result, attempt)
 		return err
 	})
@@ -195,6 +197,18 @@ func (f *fetch) try(req Request) (bytes int64, _ outcome, err error) {
 	f.part.kept.add(m)
 	f.part.records = append(f.part.records, result.Records...)
 	return bytes, fitted, nil
+}
+
+// count adds a read to the traffic.
+func (f *fetch) count(req Request, result Result, took time.Duration) {
+	f.Traffic.Fetched.Add(result.Fetched)
+	if len(f.Traffic.Parts) == 0 {
+		return
+	}
+	part := &f.Traffic.Parts[f.index.partOf(req.Group)]
+	part.Rows.Add(result.rows())
+	part.Fetched.Add(result.Fetched)
+	part.Busy.Add(int64(took))
 }
 
 // limit returns the bytes at which a request is so far from what was expected that it is cut, even if there is room.

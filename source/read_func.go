@@ -29,6 +29,12 @@ func readExactly(ctx context.Context, read readFunc, req Request) (Result, error
 	return result, nil
 }
 
+// ReadCoded is src.Read for the sources in this module that wrap another. Its records may have columns that only [Mix]
+// can read.
+func ReadCoded(ctx context.Context, src Source, req Request) (Result, error) {
+	return codedRead(src)(ctx, req)
+}
+
 // codedRead returns a read of src whose records may have coded columns, as in gather.NewCoded. Only Millrace's own
 // sources make them, and no source that wraps one ever sees them.
 func codedRead(src Source) readFunc {

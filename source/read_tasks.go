@@ -83,7 +83,7 @@ func (r *reader) shuffledTasks(w *Window, requests []Request) []*readTask {
 	}
 	tasks := []*readTask{order}
 
-	delivered := float64(w.Piece.Positions.Len()) / float64(windowRows)
+	delivered := min(float64(w.Piece.Positions.Len())/float64(windowRows), 1)
 	borrow := r.countFiles(requests) <= maxLenders
 	var first int64
 	for _, whole := range requests {

@@ -25,6 +25,9 @@ func WithRowIDs(src Source) (Source, error) {
 	if src.Schema().HasField(RowColumn) {
 		return nil, option.Errorf("row ids are asked for, but there is a column %q already; leave it out with %s", RowColumn, option.Name("columns"))
 	}
+	if blend, ok := src.(interface{ WithRowIDs() (Source, error) }); ok { // it numbers each source's rows apart
+		return blend.WithRowIDs()
+	}
 	return withRowIDs(src), nil
 }
 
@@ -103,16 +106,16 @@ func (n *numbered) ids(req Request) arrow.Array {
 func (n *numbered) Project(ctx context.Context, columns []string) (Source, error) {
 	column := slices.Index(columns, RowColumn)
 	if column < 0 {
-		return project(ctx, n.Source, columns)
+		return Project(ctx, n.Source, columns)
 	}
-	others, err := project(ctx, n.Source, slices.Delete(slices.Clone(columns), column, column+1))
+	others, err := Project(ctx, n.Source, slices.Delete(slices.Clone(columns), column, column+1))
 	if err != nil {
 		return nil, err
 	}
 	return number(others, column), nil
 }
 
-func (n *numbered) TableColumns() []string { return tableColumns(n.Source) }
+func (n *numbered) TableColumns() []string { return TableColumns(n.Source) }
 
 func (n *numbered) FileRow(group int, row int64) int64 {
 	_, fileRow := n.index.Origin(group, row)

@@ -32,7 +32,7 @@ func openScanTable(ctx context.Context, src Source, selection Selection) (*scanT
 	if len(names) == 0 {
 		return t, nil
 	}
-	t.columns, err = project(ctx, src, names)
+	t.columns, err = Project(ctx, src, names)
 	if err != nil {
 		return nil, err
 	}
@@ -41,13 +41,13 @@ func openScanTable(ctx context.Context, src Source, selection Selection) (*scanT
 
 // columns names the columns of src that the filter and the split's key read.
 func (s Selection) columns(src Source) ([]string, error) {
-	names, err := columnsOf(src, s.Filter)
+	names, err := ColumnsOf(src, s.Filter)
 	if err != nil {
 		return nil, fmt.Errorf("filter: %w", err)
 	}
 	var keyNames []string
 	if s.Split.Key != "" {
-		keyNames, err = columnsOf(src, filter.Col(s.Split.Key).NotNull())
+		keyNames, err = ColumnsOf(src, filter.Col(s.Split.Key).NotNull())
 		if err != nil {
 			return nil, fmt.Errorf("split key: %w", err)
 		}
@@ -57,9 +57,9 @@ func (s Selection) columns(src Source) ([]string, error) {
 	return slices.Compact(all), nil
 }
 
-// columnsOf names the columns that an expression reads, as src spells them.
-func columnsOf(src Source, e filter.Expr) ([]string, error) {
-	if table := tableColumns(src); table != nil {
+// ColumnsOf names the columns that an expression reads, as src spells them.
+func ColumnsOf(src Source, e filter.Expr) ([]string, error) {
+	if table := TableColumns(src); table != nil {
 		return e.Columns(table)
 	}
 	if columns, err := e.Columns(namesOf(src.Schema())); err == nil {

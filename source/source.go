@@ -46,6 +46,19 @@ type Layout struct {
 	Selected uint64
 	// Readers is how many reads should be in flight if they mostly wait, as on a network. Zero means one a worker.
 	Readers int
+	// Parts are the sources that a blend was made of, in order. Other sources have none.
+	Parts []Part
+}
+
+// A Part is one of a blend's sources.
+type Part struct {
+	// Name is for messages, and holds no credentials.
+	Name string
+	// Files and Groups count those of the blend's that are this source's.
+	Files, Groups int
+	// Settings and Selected are as in the source's own [Layout].
+	Settings map[string]string
+	Selected uint64
 }
 
 // A File is one stored object of a source.

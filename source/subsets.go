@@ -73,7 +73,7 @@ func selectInSubset(ctx context.Context, src Source, name string, selection Sele
 	if err != nil {
 		return nil, err
 	}
-	if _, err := columnsOf(subset, selection.Filter); err != nil { // no row passes a filter whose columns it lacks
+	if _, err := ColumnsOf(subset, selection.Filter); err != nil { // no row passes a filter whose columns it lacks
 		return nil, errors.Join(ErrNoRows, subset.Close())
 	}
 	selected, err := Select(ctx, subset, selection)

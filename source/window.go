@@ -1,6 +1,7 @@
 package source
 
 import (
+	"math/bits"
 	"sync"
 	"sync/atomic"
 
@@ -83,7 +84,7 @@ const numberBytes = 4
 
 // shuffle computes the order, for Records that hold the whole window.
 func (w *Window) shuffle() {
-	rows := partition.Rows(w.Piece.Window.Chunks)
+	rows := w.Piece.Window.Len()
 	whole := pool.Dirty(w.mem, numberBytes*int(rows))
 	w.Piece.Window.Order(pool.Cast[uint32](whole))
 	positions := w.Piece.Positions
@@ -96,29 +97,26 @@ func (w *Window) shuffle() {
 	copy(w.order, whole[numberBytes*positions.Lo:])
 }
 
-// thinBytes is the scratch memory that [Window.thin] takes for each row of the window.
-const thinBytes = numberBytes + 1
+// thinBytes is the scratch memory that [Window.thin] takes for each row of the window's chunks.
+const thinBytes = 2
 
 // thin computes the order for Records that hold only the piece's rows, and returns which rows of the window those are.
 func (w *Window) thin() (kept []bool) {
 	w.shuffle()
 	order := pool.Cast[uint32](w.order)
 	kept = make([]bool, partition.Rows(w.Piece.Window.Chunks))
+	words := make([]uint64, len(kept)/64+1)
 	for _, row := range order {
 		kept[row] = true
+		words[row/64] |= 1 << (row % 64)
 	}
-	scratch := pool.Dirty(w.mem, numberBytes*len(kept))
-	defer w.mem.Free(scratch)
-	renumbered := pool.Cast[uint32](scratch) // the number of each row among the kept ones
-	var n uint32
-	for row, keep := range kept {
-		renumbered[row] = n
-		if keep {
-			n++
-		}
+	keptBefore := make([]uint32, len(words))
+	for i := 1; i < len(words); i++ {
+		keptBefore[i] = keptBefore[i-1] + uint32(bits.OnesCount64(words[i-1]))
 	}
 	for i, row := range order {
-		order[i] = renumbered[row]
+		earlierInWord := words[row/64] & (1<<(row%64) - 1)
+		order[i] = keptBefore[row/64] + uint32(bits.OnesCount64(earlierInWord))
 	}
 	return kept
 }

@@ -33,6 +33,13 @@ type Seeder interface {
 	SeedAt(row int64) (uint64, uint64)
 }
 
+// A RowSeeder is the [Seeder] of an order in which a row has the same place on any world size, though its batch differs.
+type RowSeeder interface {
+	Seeder
+	// RowSeed returns the seed of the row at a position.
+	RowSeed(row int64) uint64
+}
+
 // A Batch is a record and its place in the stream. A stage that changes the record keeps the rest.
 type Batch[R Record] struct {
 	Record R

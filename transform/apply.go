@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
@@ -36,9 +35,9 @@ func Apply(in *stage.Stream[Batch], bound Bound, opts ApplyOptions) *stage.Strea
 	return stage.Map(in, config, func(ctx context.Context, batch Batch) (Batch, error) {
 		input := batch.Record
 		first := batch.Start.Position()
-		random := rand.New(rand.NewPCG(opts.seed(batch)))
 		var output uint64
-		call := Call{Mem: mem, Rand: random, Epoch: batch.Epoch, output: &output}
+		call := Call{Mem: mem, Epoch: batch.Epoch, output: &output}
+		call.seed(batch, opts.Key)
 		err := stage.Catch(func() (err error) {
 			batch.Record, err = bound.Apply(withClocks(ctx, opts.Clocks), call, input)
 			return err
@@ -53,15 +52,4 @@ func Apply(in *stage.Stream[Batch], bound Bound, opts ApplyOptions) *stage.Strea
 		batch.Record = gather.ViewIfWanted(ctx, batch.Record)
 		return batch, nil
 	})
-}
-
-func (o ApplyOptions) seed(batch Batch) (uint64, uint64) {
-	first := batch.Start.Position()
-	switch {
-	case o.Key != nil:
-		return o.Key(batch.Epoch, first)
-	case batch.Seeder != nil:
-		return batch.Seeder.SeedAt(first)
-	}
-	return uint64(batch.Epoch), uint64(first)
 }

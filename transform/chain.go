@@ -85,6 +85,7 @@ func (c boundChain) apply(ctx context.Context, call Call, record arrow.RecordBat
 	ctx, clocks := takeClocks(ctx)
 	for i, step := range c {
 		start := time.Now()
+		call.step = uint64(i)
 		next, err := step.checked(ctx, call, record)
 		if err != nil {
 			return nil, err

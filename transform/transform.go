@@ -58,11 +58,17 @@ type Func func(ctx context.Context, call Call, in arrow.RecordBatch) (arrow.Reco
 type Call struct {
 	// Mem allocates the output. Its buffers are zeroed, and are reused once they are released.
 	Mem memory.Allocator
-	// Rand is keyed by the seed, the epoch and the batch's place in it: never by the worker.
+	// Rand is keyed by the seed, the epoch and the batch's place in it: never by the worker. Drawing from it is an error
+	// if ByRow is set.
 	Rand  *rand.Rand
 	Epoch int
+	// ByRow is set under a global batch size. A row's batch then depends on the world size, so its random numbers must
+	// come from [Call.RowRand].
+	ByRow bool
 
-	output *uint64 // receives the digest of the output of the last transform that changes the rows
+	rowSeed func(row int) uint64
+	step    uint64  // the transform's place in its chain
+	output  *uint64 // receives the digest of the output of the last transform that changes the rows
 }
 
 // Chain returns the transform that applies the given ones in turn. Its Apply checks each output against that transform's Bound.

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/millrace-io/millrace/internal/option"
 )
 
 func TestSplitList(t *testing.T) {
@@ -19,15 +21,15 @@ func TestSplitList(t *testing.T) {
 		`a, " b" ,"\"\u03b3",""`: {"a", " b", `"γ`, ""},
 		`5" disk,"a"b,"open`:     {`5" disk`, `"a"b`, `"open`},
 	} {
-		assert.Equal(t, want, splitList(text, ','), text)
+		assert.Equal(t, want, option.SplitList(text, ','), text)
 	}
 }
 
 func FuzzSplitList(f *testing.F) {
 	f.Add(`a, "b"`, `c\`)
 	f.Fuzz(func(t *testing.T, a, b string) {
-		splitList(a, ',')
-		require.Equal(t, []string{a, b}, splitList(strconv.Quote(a)+", "+strconv.Quote(b), ','))
+		option.SplitList(a, ',')
+		require.Equal(t, []string{a, b}, option.SplitList(strconv.Quote(a)+", "+strconv.Quote(b), ','))
 	})
 }
 

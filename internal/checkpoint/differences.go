@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -21,6 +22,31 @@ func (was Identity) Differences(now Identity, files []source.File) []error {
 	d.compareData(was.Data, now.Data, files)
 	d.compareFits(was.Fits, now.Fits)
 	d.compareOrder(was.Order, now.Order, was.Data.Digest == now.Data.Digest)
+	return d
+}
+
+// DrawDifferences is [Identity.Differences] for a checkpoint or a job that has a draw. It leaves out the sources, their
+// weights and the steps that those are drawn for, which may change on request.
+func (c Checkpoint) DrawDifferences(now Identity, draw *Draw) []error {
+	var d differences
+	was := cmp.Or(c.Draw, new(Draw))
+	draw = cmp.Or(draw, new(Draw))
+	d.compare("global batch size", was.GlobalBatchSize, draw.GlobalBatchSize)
+	d.compare("sample", strings.Join(was.Sample, "; "), strings.Join(draw.Sample, "; "))
+	d.compare("balance", was.Balance, draw.Balance)
+	d.compare("order by", was.OrderBy, draw.OrderBy)
+	if wasWeighted, weighted := len(was.Weights) > 0, len(draw.Weights) > 0; wasWeighted != weighted {
+		d.add(errors.New("only one of the run and the state has weights; a run that may become a blend needs them from its start, " +
+			"even for one source, so set that back, or start without the state"))
+	} else if weighted {
+		c.Order.Steps = now.Order.Steps
+	}
+	if len(d) > 0 { // the sizes differ only as a result
+		return d
+	}
+	d.compare("lanes", was.Lanes, draw.Lanes)
+	d.compareFits(c.Fits, now.Fits)
+	d.compareOrder(c.Order, now.Order, true)
 	return d
 }
 

@@ -15,8 +15,9 @@ import (
 	"github.com/millrace-io/millrace/partition"
 )
 
-// newestVersion is the last format. Format 2 is format 1 with another shuffle, and more to check.
-const newestVersion = 2
+// newestVersion is the last format. Format 2 is format 1 with another shuffle, and more to check. Format 3 is format 2
+// with a [Draw].
+const newestVersion = 3
 
 // MaxWorldSize is far above any real job.
 const MaxWorldSize = 1 << 20
@@ -31,7 +32,10 @@ type Checkpoint struct {
 	History   []Leg   `json:"history,omitempty"`
 	Own       *Cursor `json:"cursor,omitempty"`
 	Identity
-	Checksum string `json:"checksum"`
+	// Format 3 adds these. Step then counts all of the epoch's steps, which are global batches if it has those.
+	Draw     *Draw   `json:"draw,omitempty"`
+	Inside   *Inside `json:"inside,omitempty"`
+	Checksum string  `json:"checksum"`
 }
 
 // A Leg is a stretch of the epoch on one world size.
@@ -103,6 +107,9 @@ func (c Checkpoint) WithVersion() Checkpoint {
 	if c.Order.Spread || c.Fits != nil || c.Data.Selected != "" || c.Own != nil && c.Own.Schema != "" {
 		c.Version = 2
 	}
+	if c.Draw != nil {
+		c.Version = 3
+	}
 	return c
 }
 
@@ -156,7 +163,7 @@ func (c Checkpoint) inRange() bool {
 			return false
 		}
 	}
-	return c.Epoch >= 0 && (c.Own == nil || c.Own.Row >= 0 && c.Own.Skip >= 0)
+	return c.Epoch >= 0 && c.Draw.inRange() && (c.Own == nil || c.Own.Row >= 0 && c.Own.Skip >= 0)
 }
 
 // LastLeg returns the stretch of the epoch that c was saved in.

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/zeebo/xxh3"
 
+	"github.com/millrace-io/millrace/internal/random"
 	"github.com/millrace-io/millrace/source"
 )
 
@@ -19,8 +20,12 @@ func DataOf(layout source.Layout) Data {
 		digests[i] = file.Digest
 	}
 	data := Data{Rows: layout.Rows(), Files: len(digests), Digest: Digest(digests, layout.GroupRows())}
-	if layout.Selected != 0 {
-		data.Selected = hexOf(layout.Selected)
+	selected := layout.Selected
+	for _, part := range layout.Parts {
+		selected = random.Mix(selected) ^ part.Selected
+	}
+	if selected != 0 {
+		data.Selected = hexOf(selected)
 	}
 	if len(layout.Settings) > 0 {
 		data.Settings = map[string]string{}

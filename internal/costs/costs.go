@@ -17,6 +17,9 @@ const (
 
 	// MaxWindowRows is the most rows that a window or a chunk may be asked to hold. A window numbers its rows in 32 bits.
 	MaxWindowRows = 1 << 30
+
+	// MaxSources is the most sources that a blend may have had, over all its resumes. Its plan numbers them in 16 bits.
+	MaxSources = 1 << 16
 )
 
 const (

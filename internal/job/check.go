@@ -39,18 +39,27 @@ func (s Spec) Check() error {
 	return err
 }
 
-// parse returns the options of the source and those of the loader.
-func (s Spec) parse() (open.Options, millrace.Options, error) {
-	loading, loadingErr := s.loaderOptions()
-	opening, openingErr := s.openOptions()
+// parse returns the options of each source and those of the loader.
+func (s Spec) parse() ([]Input, millrace.Options, error) {
+	inputs, inputsErr := s.inputs()
+	loading, loadingErr := s.loaderOptions(len(inputs))
 	transforms, transformsErr := s.transforms()
 	loading.Transforms = transforms
-	return opening, loading, Usage(loadingErr, openingErr, transformsErr, s.checkPairs())
+	problems := []error{loadingErr, inputsErr}
+	reported := map[string]bool{} // the sources share most options
+	for _, in := range inputs {
+		if _, err := in.openOptions(s.Speed); err != nil && !reported[err.Error()] {
+			reported[err.Error()] = true
+			problems = append(problems, err)
+		}
+	}
+	return inputs, loading, Usage(append(problems, transformsErr, s.checkPairs())...)
 }
 
-func (s Spec) loaderOptions() (millrace.Options, error) {
+func (s Spec) loaderOptions(sources int) (millrace.Options, error) {
 	opts := millrace.Options{
 		BatchSize: s.BatchSize, ReadBatchSize: s.ReadBatchSize, TransformBatchSize: s.TransformBatchSize,
+		GlobalBatchSize: s.GlobalBatchSize, Lanes: s.Lanes,
 		NoShuffle: s.NoShuffle, Seed: s.Seed, ChunkSize: s.ChunkSize, WindowSize: s.WindowSize,
 		Rank: s.Rank, WorldSize: s.WorldSize, Tail: s.Tail, Steps: s.Steps, Resume: s.State,
 		Workers: s.Workers, Prefetch: s.Prefetch, Memory: int64(s.Memory),
@@ -59,10 +68,11 @@ func (s Spec) loaderOptions() (millrace.Options, error) {
 	if s.FromLauncher {
 		opts.Rank, opts.WorldSize, launcherErr = millrace.FromLauncher()
 	}
-	return opts, errors.Join(about("from_launcher", launcherErr), opts.Validate())
+	drawingErr := s.addTo(&opts, sources)
+	return opts, errors.Join(about("from_launcher", launcherErr), drawingErr, opts.Validate())
 }
 
-func (s Spec) openOptions() (open.Options, error) {
+func (s Input) openOptions(speed Speed) (open.Options, error) {
 	rowFilter, filterErr := parseFilter(s.Filter)
 	varFilter, varFilterErr := parseFilter(s.VarFilter)
 	split, splitErr := source.ParseSplit(s.Split)
@@ -72,7 +82,7 @@ func (s Spec) openOptions() (open.Options, error) {
 	}
 	opts := open.Options{
 		Columns: s.Columns, Filter: rowFilter, Split: split, Subset: s.Subset, RowIDs: s.RowIDs,
-		Workers: s.Workers, Memory: min(int64(s.Memory), maxScanMemory),
+		Workers: speed.Workers, Memory: min(int64(speed.Memory), maxScanMemory),
 		Snapshot: s.Snapshot, Branch: s.Branch,
 		Measurement: s.Measurement, Layer: s.Layer, VarFilter: varFilter, Timestamp: s.Timestamp, TileDBConfig: s.TileDBConfig,
 		Storage: s.storage(), Token: s.Token, InMemory: s.Table,
@@ -105,7 +115,7 @@ func withoutPrefix(err error, prefix string) error {
 	return errors.New(strings.TrimPrefix(err.Error(), prefix))
 }
 
-func (s Spec) storage() remote.Options {
+func (s Input) storage() remote.Options {
 	storage := remote.Options{Endpoint: s.S3Endpoint, Region: s.S3Region, VirtualHosted: s.S3VirtualHosted}
 	if s.S3Keys != nil {
 		storage.Credentials = credentials.StaticCredentialsProvider{Value: *s.S3Keys}
@@ -132,7 +142,7 @@ func (s Spec) transforms() ([]transform.Transform, error) {
 // checkPairs finds options that need, or rule out, another.
 func (s Spec) checkPairs() error {
 	var problems []error
-	if len(s.Sources) == 0 && s.Table == nil {
+	if len(s.Sources) == 0 && s.Table == nil && s.Blend == nil {
 		problems = append(problems, errors.New("no source is given; name a file, a folder, a glob or a URL"))
 	}
 	if s.FromLauncher && (s.Rank != 0 || s.WorldSize != 0) {

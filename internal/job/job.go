@@ -21,7 +21,8 @@ type Job struct {
 	Name string
 	// Source holds the selected rows.
 	Source source.Source
-	// Table is the source that its format's package opened, such as a *soma.Source. Closing the job closes it.
+	// Table is the source that its format's package opened, such as a *soma.Source, or the first of a blend.
+	// Closing the job closes it.
 	Table source.Source
 	// Options are ready for [millrace.New]. The caller may append transforms, and set Epochs.
 	Options millrace.Options
@@ -31,7 +32,7 @@ type Job struct {
 
 // Open checks a spec and opens its source. Wrong options give a [UsageError].
 func Open(ctx context.Context, spec Spec) (*Job, error) {
-	opening, loading, err := spec.parse()
+	inputs, loading, err := spec.parse()
 	if err != nil {
 		return nil, err
 	}
@@ -41,27 +42,42 @@ func Open(ctx context.Context, spec Spec) (*Job, error) {
 			return nil, about("resume", redact.Error(err))
 		}
 	}
-	opening.Resume = loading.Resume
-
 	j := &Job{Options: loading}
 	if err := j.loadFitted(spec); err != nil {
 		return nil, err
 	}
-	src, err := open.Table(ctx, opening, spec.Sources...)
-	if errors.Is(err, open.ErrOptions) {
-		return nil, Usage(err)
+	if len(spec.Weights) > 0 {
+		err = j.openBlend(ctx, spec, inputs)
+	} else {
+		err = j.openInput(ctx, spec, inputs[0], loading.Resume)
 	}
 	if err != nil {
 		return nil, err
 	}
+	return j, nil
+}
+
+// openInput opens one source as a state had it, unless the spec asks for newer data.
+func (j *Job) openInput(ctx context.Context, spec Spec, in Input, resume *millrace.State) error {
+	opts, _ := in.openOptions(spec.Speed) // parse has checked them
+	if !spec.NewData {
+		opts.Resume = resume
+	}
+	src, err := open.Table(ctx, opts, in.Sources...)
+	if errors.Is(err, open.ErrOptions) {
+		return Usage(err)
+	}
+	if err != nil {
+		return err
+	}
 	j.Format = src.Format()
-	j.Name = nameOf(spec.Sources, src.Format())
+	j.Name = nameOf(in.Sources, src.Format())
 	j.Table = src.Native()
 	j.Source = src
 	if spec.ReadDelay > 0 {
 		j.Source = delayed{src, time.Duration(spec.ReadDelay)}
 	}
-	return j, nil
+	return nil
 }
 
 func nameOf(sources []string, format string) string {

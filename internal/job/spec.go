@@ -17,10 +17,11 @@ import (
 
 // A Spec is a job's options. Each is a pipebench flag and a JSON key of the same words. Zero means the default.
 type Spec struct {
-	Input  `embed:""`
-	Order  `embed:""`
-	Speed  `embed:""`
-	Resume string `group:"Checkpoints" json:"resume,omitempty" placeholder:"FILE" help:"Go on from a saved state, in its epoch."`
+	Input   `embed:""`
+	Order   `embed:""`
+	Drawing `embed:""`
+	Speed   `embed:""`
+	Resume  string `group:"Checkpoints" json:"resume,omitempty" placeholder:"FILE" help:"Go on from a saved state, in its epoch."`
 	// State is a state to go on from, in place of Resume.
 	State *millrace.State `kong:"-" json:"state,omitempty"`
 }
@@ -69,7 +70,9 @@ type Input struct {
 
 // Order holds the options that decide which rows a rank gets at each step.
 type Order struct {
-	BatchSize          int  `group:"Order" json:"batch_size,omitempty" positive:"" placeholder:"N" help:"Rows delivered at a step (default: 128)."`
+	BatchSize          int  `group:"Order" json:"batch_size,omitempty" positive:"" placeholder:"N" help:"Rows delivered at a step (default: 128, or a rank's part of the global batch)."`
+	GlobalBatchSize    int  `group:"Order" json:"global_batch_size,omitempty" positive:"" placeholder:"N" help:"Rows in one optimizer step over all ranks, the same on any world size. Flags that count steps then count these."`
+	Lanes              int  `group:"Order" json:"lanes,omitempty" positive:"" placeholder:"N" help:"The fixed number of streams that fill a global batch (default: up to 64)."`
 	ReadBatchSize      int  `group:"Order" json:"read_batch_size,omitempty" positive:"" placeholder:"N" help:"Rows read at a time."`
 	TransformBatchSize int  `group:"Order" json:"transform_batch_size,omitempty" positive:"" placeholder:"N" help:"Rows transformed at a time (default: 8192)."`
 	NoShuffle          bool `group:"Order" json:"no_shuffle,omitempty" help:"Deliver the rows in stored order."`
@@ -82,7 +85,7 @@ type Order struct {
 	WorldSize    int           `group:"Ranks" json:"world_size,omitempty" positive:"" placeholder:"N" help:"The number of ranks (default: 1)."`
 	FromLauncher bool          `group:"Ranks" json:"from_launcher,omitempty" help:"Take both from torchrun, Slurm, Open MPI or an indexed Job."`
 	Tail         millrace.Tail `group:"Ranks" json:"tail,omitempty" placeholder:"even|drop|pad|uneven" help:"What to do with rows that fill no batch (default: even)."`
-	Steps        int           `group:"Ranks" json:"steps,omitempty" positive:"" placeholder:"N" help:"End every epoch after N steps."`
+	Steps        int           `group:"Ranks" json:"steps,omitempty" positive:"" placeholder:"N" help:"End every epoch after N steps. A blend may have more than its rows fill."`
 }
 
 // Speed holds the options that never change the output.

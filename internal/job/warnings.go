@@ -20,6 +20,12 @@ func Warnings(loader *millrace.Loader, style option.Style) []string {
 			human.Count(plan.ChunkSize, "row"), human.Number(plan.WindowSize), 100*given.Rank, 100*given.Global,
 			100*byDefault.Rank, 100*byDefault.Global, name("chunk_size"), name("window_size")))
 	}
+	const maxRereading = 1.5
+	if plan.Rereading > maxRereading {
+		warnings = append(warnings, fmt.Sprintf(
+			"the ranks share %s, so one may read %.1f times its share; start the run with %s that the world size divides",
+			human.Count(plan.Lanes, "lane"), plan.Rereading, name("lanes")))
+	}
 	if plan.Memory < plan.LeastMemory {
 		cost := "it may be exceeded"
 		if plan.Passes > 1 {

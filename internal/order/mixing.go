@@ -1,18 +1,13 @@
 package order
 
 import (
-	"math/bits"
-
 	"github.com/millrace-io/millrace/internal/entropy"
 	"github.com/millrace-io/millrace/internal/random"
 	"github.com/millrace-io/millrace/partition"
 )
 
-const (
-	classes      = 100 // the source is taken to be sorted into this many, all of the same size
-	samples      = 10  // batches of each rank
-	minBatchSize = 128 // smaller batches are scored together with their neighbours
-)
+// samples is the number of batches of each rank that are scored.
+const samples = 10
 
 // Score returns the expected entropy of a rank's batch, and of all ranks' batches together, as a share of a true shuffle's.
 // fresh is any rank's share of an epoch that has no history. It walks the epoch's chunks once.
@@ -22,19 +17,18 @@ func (o Order) Score(epoch int, fresh partition.Share, batchSize int64) (rank, g
 		rows += group
 	}
 	world := min(int64(fresh.FirstWorldSize()), rows)
-	s := scorer{rows: rows, world: world, batchSize: min(max(batchSize, minBatchSize), rows/world)}
+	s := scorer{rows: rows, world: world, batchSize: min(max(batchSize, entropy.MinBatch), rows/world)}
 	for span, chunks := range o.Windows(epoch, fresh) {
 		s.addWindow(span, chunks, o.NoShuffle)
 	}
-	return s.share(&s.ofRank, s.batchSize), s.share(&s.ofAll, s.batchSize*world)
+	var source entropy.Population
+	source.Add(partition.Range{Hi: rows}, rows, 1)
+	return entropy.Score(s.ofRank[:], source, s.batchSize), entropy.Score(s.ofAll[:], source, s.batchSize*world)
 }
-
-// A population counts, for each class, the rows that a batch is drawn from.
-type population [classes]int64
 
 type scorer struct {
 	rows, world, batchSize int64
-	ofRank, ofAll          [samples]population // each sample of ofRank is from another rank
+	ofRank, ofAll          [samples]entropy.Population // each sample of ofRank is from another rank
 }
 
 // addWindow adds a window to the population of each sampled batch that it gives rows to.
@@ -66,31 +60,8 @@ func (s *scorer) rankAt(position int64) (rank, first int64) {
 	return rank, rank*length + min(rank, longer)
 }
 
-func (s *scorer) count(p *population, chunks []partition.Range) {
+func (s *scorer) count(p *entropy.Population, chunks []partition.Range) {
 	for _, chunk := range chunks {
-		for chunk.Len() > 0 {
-			class := scale(chunk.Lo, classes, s.rows)
-			end := min(chunk.Hi, s.rows-scale(classes-1-class, s.rows, classes))
-			p[class] += end - chunk.Lo
-			chunk.Lo = end
-		}
+		p.Add(chunk, s.rows, 1)
 	}
-}
-
-// scale returns n*part/whole, rounded down.
-func scale(n, part, whole int64) int64 {
-	hi, lo := bits.Mul64(uint64(n), uint64(part))
-	quotient, _ := bits.Div64(hi, lo, uint64(whole))
-	return int64(quotient)
-}
-
-// share returns the mean score of batches that are drawn from the populations.
-func (s *scorer) share(populations *[samples]population, batchSize int64) float64 {
-	var source population
-	s.count(&source, []partition.Range{{Hi: s.rows}})
-	var sum float64
-	for _, p := range populations {
-		sum += entropy.Expected(p[:], batchSize)
-	}
-	return min(entropy.Share(sum/samples, entropy.Expected(source[:], batchSize)), 1)
 }

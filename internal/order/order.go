@@ -1,5 +1,5 @@
-// Package order decides which rows come at which step. It is all that the loader knows of the order of chunks, so
-// another way to draw them, such as from several sources by weight, changes this package alone.
+// Package order decides which rows come at which step, when each rank takes one run of a source's shuffled chunks. Package
+// draw has the other orders.
 package order
 
 import (

@@ -18,6 +18,12 @@ const (
 	ForWindow
 	ForPadding
 	ForTransform
+	ForLap
+	ForPiece
+	ForInterleaving
+	ForSample
+	ForPass
+	ForRow
 )
 
 // NewKey hashes its arguments in turn, so that no two lists of them share a stream.

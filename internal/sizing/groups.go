@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/millrace-io/millrace/internal/intmath"
 	"github.com/millrace-io/millrace/source"
 )
 
@@ -56,7 +57,7 @@ func (g groups) chunkOfAtMost(limit int64) int64 {
 			}
 		}
 	}
-	return ceilDiv(group, ceilDiv(group, limit))
+	return intmath.CeilDiv(group, intmath.CeilDiv(group, limit))
 }
 
 // amplification estimates the bytes that an epoch of so many windows fetches for each that is stored.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/millrace-io/millrace/internal/costs"
 	"github.com/millrace-io/millrace/internal/gather"
+	"github.com/millrace-io/millrace/internal/intmath"
 )
 
 const (
@@ -29,8 +30,8 @@ type needs struct {
 }
 
 func newNeeds(job Job, s Sizes, b Budget) needs {
-	n := needs{job: job, sizes: s, budget: b, rankRows: max(ceilDiv(s.Rows, int64(job.WorldSize)), 1)}
-	windowRows := ceilDiv(n.rankRows, ceilDiv(n.rankRows, s.Window)) // a rank's windows are of equal size
+	n := needs{job: job, sizes: s, budget: b, rankRows: max(intmath.CeilDiv(s.Rows, int64(job.WorldSize)), 1)}
+	windowRows := intmath.CeilDiv(n.rankRows, intmath.CeilDiv(n.rankRows, s.RankWindow)) // a rank's windows are of equal size
 	n.window = n.bytes(windowRows, s.RowBytes+costs.IndexBytes) * (1 + windowSizeVariation)
 
 	read := min(costs.ReadBytes, n.window)
@@ -54,8 +55,6 @@ func newNeeds(job Job, s Sizes, b Budget) needs {
 	}
 	return n
 }
-
-func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }
 
 // bytes returns the size of a run of rows, which is never longer than the rank's share.
 func (n needs) bytes(rows, rowBytes int64) float64 {

@@ -1,9 +1,12 @@
 package sizing
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/millrace-io/millrace/internal/costs"
+	"github.com/millrace-io/millrace/internal/intmath"
+	"github.com/millrace-io/millrace/source"
 )
 
 // A batch of sorted data has at most one class for each chunk in its window. So the number of chunks is the constraint,
@@ -47,28 +50,39 @@ type shuffler struct {
 	groups
 	world, rankRows int64
 	tiny, large     bool
+	// windows, if set, is the number of windows that the source is read in. Otherwise its rows fill them.
+	windows int64
+}
+
+func newShuffler(layout source.Layout, rows, world int64) shuffler {
+	g := groupsOf(layout)
+	return shuffler{
+		groups: g, world: world, rankRows: max(intmath.CeilDiv(rows, world), 1),
+		tiny: rows <= tinyRows && layout.Bytes() <= tinyBytes, large: min(layout.Bytes(), g.stored) > largeBytes,
+	}
 }
 
 func (s Sizes) chooseShuffle(job Job) shuffle {
-	g := groupsOf(job.Layout)
-	world := int64(job.WorldSize)
-	bytes := min(job.Layout.Bytes(), g.stored)
-	sh := shuffler{
-		groups: g, world: world, rankRows: max(ceilDiv(s.Rows, world), 1),
-		tiny: s.Rows <= tinyRows && job.Layout.Bytes() <= tinyBytes, large: bytes > largeBytes,
+	sh := newShuffler(job.Layout, s.Rows, int64(job.WorldSize))
+	usual := s.usualWindow(job)
+	if job.ChunkSize > 0 || job.WindowSize > 0 {
+		return sh.chooseChunk(job, usual)
 	}
+	return sh.cheapest(usual)
+}
 
-	chosen := s.usualWindow(job)
+// chooseChunk returns s with the chunk size for its window.
+func (sh shuffler) chooseChunk(job Job, s shuffle) shuffle {
 	switch {
 	case job.ChunkSize > 0:
-		chosen.chunk, chosen.chunkReason = g.given(job.ChunkSize, chosen.window)
+		s.chunk, s.chunkReason = sh.given(job.ChunkSize, s.window)
+		return s
 	case job.WindowSize > 0:
-		chosen = sh.withChunk(chosen)
-		chosen = sh.limited(chosen, limitIfGiven, g.longest, "larger than mixes well, since the window is too small for these pages")
-	default:
-		chosen = sh.cheapest(chosen)
+		return sh.limited(sh.withChunk(s), limitIfGiven, sh.longest, "larger than mixes well, since the window is too small for these pages")
+	case sh.large && sh.world > 1:
+		return sh.forManyRanks(sh.withChunk(s))
 	}
-	return chosen
+	return sh.withChunk(s)
 }
 
 func (s Sizes) usualWindow(job Job) shuffle {
@@ -158,9 +172,9 @@ func (sh shuffler) withChunk(s shuffle) shuffle {
 
 // rankWindow returns the rows that are really in a window, since a rank's windows are all of one size.
 func (sh shuffler) rankWindow(window int64) int64 {
-	return ceilDiv(sh.rankRows, ceilDiv(sh.rankRows, window))
+	return intmath.CeilDiv(sh.rankRows, intmath.CeilDiv(sh.rankRows, window))
 }
 
 func (sh shuffler) cost(s shuffle) float64 {
-	return sh.amplification(s.chunk, sh.world*ceilDiv(sh.rankRows, s.window))
+	return sh.amplification(s.chunk, cmp.Or(sh.windows, sh.world*intmath.CeilDiv(sh.rankRows, s.window)))
 }

@@ -48,16 +48,15 @@ type Sizes struct {
 	RowBytes, OutputRowBytes int64
 
 	Batch, TransformBatch, Chunk, Window int64
+	// RankWindow is the most rows of a window that one rank holds. It is less than Window only under a global batch.
+	RankWindow int64
 	// ChunkReason and WindowReason say why those sizes were chosen.
 	ChunkReason, WindowReason string
 }
 
 // Choose returns the sizes of a job.
 func Choose(job Job) Sizes {
-	s := Sizes{Rows: job.Layout.Rows(), RowBytes: RowBytes(job.Layout, job.In), Batch: job.BatchSize}
-	// What strings and lists point at is taken to pass through the transforms.
-	s.OutputRowBytes = max(s.RowBytes-fixedBytes(job.In)+fixedBytes(job.Out), 1)
-	s.TransformBatch = s.chooseTransformBatch(job)
+	s := newSizes(job, job.Layout.Rows(), RowBytes(job.Layout, job.In))
 	choose := s.chooseShuffle
 	if job.NoShuffle {
 		choose = s.chooseInOrder
@@ -65,6 +64,16 @@ func Choose(job Job) Sizes {
 	chosen := choose(job)
 	s.Chunk, s.ChunkReason = chosen.chunk, chosen.chunkReason
 	s.Window, s.WindowReason = chosen.window, chosen.windowReason
+	s.RankWindow = s.Window
+	return s
+}
+
+// newSizes returns all sizes but those of the shuffle.
+func newSizes(job Job, rows, rowBytes int64) Sizes {
+	s := Sizes{Rows: rows, RowBytes: rowBytes, Batch: job.BatchSize}
+	// What strings and lists point at is taken to pass through the transforms.
+	s.OutputRowBytes = max(s.RowBytes-fixedBytes(job.In)+fixedBytes(job.Out), 1)
+	s.TransformBatch = s.chooseTransformBatch(job)
 	return s
 }
 

@@ -80,6 +80,11 @@ func (v *view) makeLayout(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	count := 0
+	for _, own := range groups {
+		count += len(own)
+	}
+	v.layout.Groups = make([]source.Group, 0, count)
 	for i, m := range t.members {
 		v.firstGroup = append(v.firstGroup, len(v.layout.Groups))
 		var first int64

@@ -358,6 +358,10 @@ func (r *runner) run(ctx context.Context, call transform.Call, in arrow.RecordBa
 	if err := e.load(ctx, staged); err != nil {
 		return nil, err
 	}
+	if r.random && call.ByRow {
+		return nil, errors.New("the query draws random numbers, which would depend on the world size under a global batch size; " +
+			"use hash() of a column that identifies the row, or a function that draws by row")
+	}
 	if r.random {
 		if err := e.exec(ctx, "SELECT setseed(?)", call.Rand.Float64()); err != nil {
 			return nil, err

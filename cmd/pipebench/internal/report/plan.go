@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mattn/go-runewidth"
+
 	"github.com/millrace-io/millrace"
 	"github.com/millrace-io/millrace/cmd/pipebench/internal/trial"
 	"github.com/millrace-io/millrace/internal/human"
@@ -26,8 +28,12 @@ func Plan(p *trial.Survey) string {
 	s.line("")
 	s.facts(planFacts(p))
 	s.line("")
+	if len(p.Sources) > 1 || len(p.Sources) == 1 && p.Sources[0].Repeats != 1 {
+		s.sources(p.Sources)
+		s.line("")
+	}
 	s.ranks(p.Ranks)
-	if len(p.Ranks) > 1 {
+	if len(p.WholeChunks) > 1 {
 		s.line("")
 		s.table([][]string{
 			{"ways to share", "rows a rank", "steps a rank", "reads", "fetched"},
@@ -73,6 +79,9 @@ func planFacts(p *trial.Survey) []Fact {
 	if p.Shuffled {
 		order = "shuffled"
 	}
+	if p.OrderBy != "" {
+		order += " within each value of " + p.OrderBy
+	}
 	if p.ResumedAt > 0 {
 		order += ", resumed after step " + human.Number(p.ResumedAt)
 	}
@@ -84,16 +93,61 @@ func planFacts(p *trial.Survey) []Fact {
 	}
 	add("batches", "%s at a time; a row is about %s", batches, human.Size(p.OutputRowBytes))
 
+	if p.GlobalBatchSize > 0 {
+		add("global", "%s", globalBatch(p))
+	}
+
 	chunksInWindow := int64(math.Round(p.ChunksInWindow))
 	add("chunk", "at most %s: %s", human.Count(p.ChunkSize, "row"), p.ChunkReason)
 	add("window", "%s, about %s: %s", human.Count(p.WindowSize, "row"), human.Count(chunksInWindow, "chunk"), p.WindowReason)
-	add("mixing", "%s", mixing(p.Mixing, len(p.Ranks)))
+	if p.OrderBy == "" {
+		add("mixing", "%s", mixing(p.Mixing, len(p.Ranks)))
+	}
 	add("reads", "expected amplification %.2f", p.ReadAmplification)
 	add("memory", "a budget of %s; one window needs %s, and full speed %s",
 		human.Size(p.Memory), human.Size(p.LeastMemory), human.Size(p.FastestMemory))
 	add("speed", "%s a pool, prefetch %s", human.Count(p.Workers, "worker"), human.Number(p.Prefetch))
 	add("fingerprint", "%s", p.Fingerprint)
 	return facts
+}
+
+func globalBatch(p *trial.Survey) string {
+	batches := p.GlobalBatchSize / p.BatchSize / int64(len(p.Ranks))
+	text := fmt.Sprintf("%s from %s, in %s on each rank; ",
+		human.Count(p.GlobalBatchSize, "row"), human.Count(p.Lanes, "lane"), human.Count(batches, "step"))
+	if p.Rereading == 1 {
+		return text + "a rank reads only its share"
+	}
+	return text + fmt.Sprintf("the world size does not divide the lanes, so a rank reads up to %.2f times its share", p.Rereading)
+}
+
+// sources adds a table of what the epoch draws from each source.
+func (s *sheet) sources(all []millrace.SourceShare) {
+	rows := [][]string{{"source", "rows", "drawn", "share", "repeats"}}
+	for _, source := range all {
+		rows = append(rows, []string{
+			shorten(source.Name), human.Number(source.Rows), human.Number(source.Drawn),
+			fmt.Sprintf("%.3g%%", 100*source.Share), fmt.Sprintf("%.3g", source.Repeats),
+		})
+	}
+	s.table(abridge(rows), 0)
+}
+
+// shorten keeps the end of a source's name, so that its table fits the screen.
+func shorten(name string) string {
+	const maxWidth = 32
+	if excess := runewidth.StringWidth(name) - maxWidth; excess > 0 {
+		return runewidth.TruncateLeft(name, excess+len("..."), "...")
+	}
+	return name
+}
+
+// abridge keeps the first rows and the last one of a long table.
+func abridge(rows [][]string) [][]string {
+	if len(rows)-1 > maxListed {
+		return slices.Replace(rows, maxListed-1, len(rows)-1, []string{"..."})
+	}
+	return rows
 }
 
 func mixing(m millrace.Mixing, worldSize int) string {
@@ -119,10 +173,7 @@ func (s *sheet) ranks(loads []millrace.Load) {
 			rows[i] = slices.Delete(cells, padding, padding+1)
 		}
 	}
-	if len(loads) > maxListed {
-		rows = slices.Replace(rows, maxListed-1, len(rows)-1, []string{"..."})
-	}
-	s.table(rows)
+	s.table(abridge(rows))
 }
 
 // sharing returns the row of one way to share an epoch among the ranks.

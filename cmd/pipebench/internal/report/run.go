@@ -24,6 +24,10 @@ func Run(r *trial.Result) string {
 		s.line("")
 		s.stages(r.Stats)
 	}
+	if len(r.Sources) > 0 {
+		s.line("")
+		s.delivered(r.Stats)
+	}
 	s.line("")
 	s.facts(totals(r))
 	s.line("")
@@ -73,6 +77,27 @@ func (s *sheet) stages(stats millrace.Stats) {
 		rows = append(rows, []string{stage.Name, human.Number(stage.Workers), bar, human.Percent(shares[0])})
 	}
 	s.table(rows, 0, 2)
+}
+
+// delivered adds a table of what each source gave, and what reading it took.
+func (s *sheet) delivered(stats millrace.Stats) {
+	var all millrace.SourceStats
+	for _, source := range stats.Sources {
+		all.Rows += source.Rows
+		all.Busy += source.Busy
+	}
+	rows := [][]string{{"source", "delivered", "share", "fetched", "of read time"}}
+	for _, source := range stats.Sources {
+		rows = append(rows, []string{
+			shorten(source.Name), human.Number(source.Rows), fmt.Sprintf("%.3g%%", 100*fraction(source.Rows, all.Rows)),
+			human.Size(source.Fetched), human.Percent(fraction(source.Busy, all.Busy)),
+		})
+	}
+	s.table(abridge(rows), 0)
+	if slowest, share := stats.SlowestSource(); share > 0 {
+		s.paragraph("", fmt.Sprintf("The slowest source is %s: %s of the time in reads, for %s of the rows.",
+			slowest.Name, human.Percent(share), human.Percent(fraction(slowest.Rows, all.Rows))))
+	}
 }
 
 func totals(r *trial.Result) []Fact {

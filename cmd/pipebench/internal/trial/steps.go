@@ -2,6 +2,7 @@
 package trial
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,6 +57,7 @@ type Course struct {
 	Total int64
 
 	maxSteps int64
+	stopAt   *millrace.State // where a limit in global batches ends, which may be before maxSteps batches
 	stepTime time.Duration
 	rows     atomic.Int64
 }
@@ -67,9 +69,6 @@ func NewCourse(ctx context.Context, j *job.Job, span Span) (_ *Course, err error
 	c := &Course{Job: j, First: span.Epoch, maxSteps: math.MaxInt64 / 2, stepTime: time.Duration(span.StepTime)}
 	if opts.Resume != nil {
 		c.First = opts.Resume.Epoch()
-	}
-	if span.MaxSteps != nil {
-		c.maxSteps = min(*span.MaxSteps, c.maxSteps)
 	}
 	c.End = c.First + max(span.Epochs, 1)
 	if span.SkipSteps == 0 { // otherwise the last epoch is not known yet
@@ -83,8 +82,25 @@ func NewCourse(ctx context.Context, j *job.Job, span Span) (_ *Course, err error
 	if err := c.skip(span.SkipSteps); err != nil {
 		return nil, errors.Join(fmt.Errorf("--skip-steps: %w", err), c.Close())
 	}
+	if span.MaxSteps != nil {
+		c.limitSteps(*span.MaxSteps)
+	}
 	c.Total = c.countSteps()
 	return c, nil
+}
+
+// limitSteps stops the course after n steps. Under a global batch size it stops where a global batch ends, so that its
+// state suits any world size.
+func (c *Course) limitSteps(n int64) {
+	if c.Plan().GlobalBatchSize == 0 || n == 0 {
+		c.maxSteps = min(n, c.maxSteps)
+		return
+	}
+	if end, err := c.Skip(c.StateBefore(c.First), n); err == nil { // otherwise it is past the last epoch
+		c.stopAt = &end
+		perStep := c.Plan().GlobalBatchSize / c.Plan().BatchSize / int64(max(c.Job.Options.WorldSize, 1))
+		c.maxSteps = min(n, c.maxSteps/perStep) * perStep
+	}
 }
 
 // countSteps returns the number of steps to take, or -1 if it is not known.
@@ -146,12 +162,20 @@ func (c *Course) All(ctx context.Context) iter.Seq2[Step, error] {
 				}
 				trainer.train(ctx)
 				left--
-				if left == 0 {
+				if left == 0 || c.hasStopped() {
 					return
 				}
 			}
 		}
 	}
+}
+
+func (c *Course) hasStopped() bool {
+	if c.stopAt == nil {
+		return false
+	}
+	now := c.State()
+	return cmp.Or(cmp.Compare(now.Epoch(), c.stopAt.Epoch()), cmp.Compare(now.Step(), c.stopAt.Step())) >= 0
 }
 
 // A pacer takes a set time for each step on average, although a sleep may last a millisecond too long.

@@ -23,15 +23,19 @@ type Survey struct {
 	Shuffled     bool `json:"shuffled"`
 	Transforming bool `json:"transforming"`
 
+	// Sources is set if rows are drawn by weight or at rates, in the order of a column, or for a global batch.
+	Sources []millrace.SourceShare `json:"sources,omitempty"`
+	OrderBy string                 `json:"order_by,omitempty"`
+
 	Mixing            millrace.Mixing `json:"mixing"`
 	ChunksInWindow    float64         `json:"chunks_in_window"`
 	ReadAmplification float64         `json:"read_amplification"`
 
 	Ranks []millrace.Load `json:"ranks"`
 	// WholeChunks is what dealing whole chunks to the ranks would give. Unaligned is what cutting the rows into equal
-	// shares, and then each share into new chunks, would give. Both read one chunk at a time.
-	WholeChunks []millrace.Load `json:"whole_chunks"`
-	Unaligned   []millrace.Load `json:"unaligned"`
+	// shares, and then each share into new chunks, would give. Both read one chunk at a time. They are left out where Sources is set.
+	WholeChunks []millrace.Load `json:"whole_chunks,omitempty"`
+	Unaligned   []millrace.Load `json:"unaligned,omitempty"`
 
 	// Step, if one was asked for, holds its rows.
 	Step *StepRows `json:"step,omitempty"`
@@ -57,6 +61,7 @@ func (c *Course) Survey(step *int64) (*Survey, error) {
 	s := &Survey{
 		Source: c.Job.Name, Kind: c.Job.Format, Settings: layout.Settings, Files: len(layout.Files), Groups: len(layout.Groups),
 		Epoch: c.First, Plan: c.Plan(), Shuffled: !opts.NoShuffle, Transforming: len(opts.Transforms) > 0, Ranks: c.Loads(c.First),
+		OrderBy: opts.OrderBy,
 	}
 	if opts.Resume != nil {
 		s.ResumedAt = opts.Resume.Step()
@@ -69,15 +74,13 @@ func (c *Course) Survey(step *int64) (*Survey, error) {
 	s.ChunksInWindow = float64(all.Chunks) / float64(max(all.Windows, 1))
 	s.ReadAmplification = all.Amplification()
 
-	chunks := partition.Chunk(layout.GroupRows(), s.ChunkSize)
-	order := chunks.All()
-	if s.Shuffled {
-		order = partition.Shuffle(chunks, opts.Seed, c.First)
+	var err error
+	if s.Sources, err = c.Sources(c.First); err != nil {
+		return nil, err
 	}
-	others := otherLoaders{source.NewIndex(c.Job.Source), s.Plan, int64(len(s.Ranks))}
-	s.WholeChunks = others.wholeChunks(order)
-	s.Unaligned = others.unaligned(order)
-
+	if s.Sources == nil {
+		c.compareSharing(s)
+	}
 	if step != nil {
 		rows, err := c.StepRows(c.First, *step)
 		if err != nil {
@@ -86,6 +89,18 @@ func (c *Course) Survey(step *int64) (*Survey, error) {
 		s.Step = &StepRows{opts.Rank, *step, rows}
 	}
 	return s, nil
+}
+
+// compareSharing adds what other ways of sharing the epoch would give.
+func (c *Course) compareSharing(s *Survey) {
+	chunks := partition.Chunk(c.Job.Source.Layout().GroupRows(), s.ChunkSize)
+	order := chunks.All()
+	if s.Shuffled {
+		order = partition.Shuffle(chunks, c.Job.Options.Seed, c.First)
+	}
+	others := otherLoaders{source.NewIndex(c.Job.Source), s.Plan, int64(len(s.Ranks))}
+	s.WholeChunks = others.wholeChunks(order)
+	s.Unaligned = others.unaligned(order)
 }
 
 // Sum adds up the ranks' loads.
