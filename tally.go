@@ -109,15 +109,19 @@ func (e *engine) sourceStats() (stats []SourceStats) {
 	return stats
 }
 
-// SlowestSource returns the source whose reads have taken the most time, and its share of the time in all reads. The
-// share is 0 without a blend.
-func (s Stats) SlowestSource() (slowest SourceStats, share float64) {
-	var busy time.Duration
+// SlowestSource returns the source whose share of the time in reads is furthest above its share of the rows, and those two
+// shares. They are 0 without a blend.
+func (s Stats) SlowestSource() (slowest SourceStats, ofTime, ofRows float64) {
+	var all SourceStats
 	for _, source := range s.Sources {
-		busy += source.Busy
-		if source.Busy > slowest.Busy {
-			slowest = source
+		all.Busy += source.Busy
+		all.Rows += source.Rows
+	}
+	for _, source := range s.Sources {
+		busy, rows := float64(source.Busy)/float64(max(all.Busy, 1)), float64(source.Rows)/float64(max(all.Rows, 1))
+		if ofTime == 0 || busy-rows > ofTime-ofRows {
+			slowest, ofTime, ofRows = source, busy, rows
 		}
 	}
-	return slowest, float64(slowest.Busy) / float64(max(busy, 1))
+	return slowest, ofTime, ofRows
 }

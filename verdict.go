@@ -35,9 +35,10 @@ func (l *Loader) Diagnose(ctx context.Context, s Stats) prefetch.Verdict {
 		Calls:         func() diagnosis.CallCost { return l.probe.Cost(ctx) },
 		Chunks:        func() diagnosis.LargerChunks { return l.defaultChunks(ctx) },
 	})
-	if slowest, share := s.SlowestSource(); share > 0 && verdict.Bottleneck == "read" {
+	if slowest, ofTime, ofRows := s.SlowestSource(); ofTime > 0 && verdict.Bottleneck == "read" {
 		verdict.Source = slowest.Name
-		verdict.Evidence += fmt.Sprintf("; %s takes %s of the time in reads", slowest.Name, human.Percent(share))
+		verdict.Evidence += fmt.Sprintf("; %s takes %s of the time in reads, for %s of the rows",
+			slowest.Name, human.Percent(ofTime), human.Percent(ofRows))
 	}
 	return verdict
 }

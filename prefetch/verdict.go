@@ -51,7 +51,7 @@ type Verdict struct {
 	Cause Cause `json:"cause,omitempty"`
 	// Transform names the transform that takes the most time, if the transforms are what holds the trainer up.
 	Transform string `json:"transform,omitempty"`
-	// Source names the one of a blend's sources that takes the most time, if reading is what holds the trainer up.
+	// Source names the slowest of a blend's sources, if reading is what holds the trainer up.
 	Source string `json:"source,omitempty"`
 	// Evidence and Advice are clauses for people to read.
 	Evidence string `json:"evidence"`

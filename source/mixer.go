@@ -114,6 +114,9 @@ func (m *mixer) Release() {
 
 // prepare readies a column for its gathers.
 func (m *mixer) prepare(c *mixedColumn) error {
+	if err := gather.CodeStragglers(m.window.mem, c.parts); err != nil {
+		return err
+	}
 	coded := gather.AllCoded(c.parts, m.maxNarrowBytes)
 	switch {
 	case coded:

@@ -56,16 +56,30 @@ func (s Share) position(row int64) (position int64) {
 func (e *Epoch) newPiece(r placed, share Share, rows partition.Range) Piece {
 	lanes := share.lanesAt(r.positions())
 	chunks, filled := e.fillLanes(r, lanes)
-	picks := make([]uint32, 0, rows.Len())
+	picks := make([]uint32, rows.Len())
 	var sources []uint16
+	if len(e.job.Tables) > 1 {
+		sources = make([]uint16, rows.Len())
+	}
+	done := 0
 	share.eachSlice(rows, func(first int64, offsets []uint32) {
+		// Counted from the first offset, the numbers fit in 32 bits, which divide much faster.
+		position := first + int64(offsets[0])
+		firstLane, n := uint32(position%e.lanes), uint32(e.lanes)
+		cycles := position/e.lanes - r.First/e.lanes
+		roundLane := uint32(r.First % e.lanes)
 		for _, offset := range offsets {
-			position := first + int64(offset)
-			lane, row := &filled[position%e.lanes-lanes.Lo], (position-r.First)/e.lanes
-			picks = append(picks, lane.rows[row])
-			if len(e.job.Tables) > 1 {
-				sources = append(sources, lane.sources[row])
+			at := firstLane + offset - offsets[0]
+			row, number := cycles+int64(at/n), at%n
+			if number < roundLane { // this lane's first position of the round is in the next cycle
+				row--
 			}
+			lane := &filled[int64(number)-lanes.Lo]
+			picks[done] = lane.rows[row]
+			if sources != nil {
+				sources[done] = lane.sources[row]
+			}
+			done++
 		}
 	})
 	window := partition.Window{Chunks: chunks, Picks: picks}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"github.com/millrace-io/millrace/internal/codes"
@@ -100,6 +101,51 @@ func Decode(mem memory.Allocator, arrays []arrow.ArrayData) error {
 
 func decode(mem memory.Allocator, data arrow.ArrayData) (arrow.ArrayData, error) {
 	return Decoding([]arrow.ArrayData{data}).Spans(mem, []Span{{Hi: data.Len()}})
+}
+
+// CodeStragglers replaces a column's few plain rows by codes, so that its other parts need not be decoded. Short reads
+// give such rows. It releases each array that it replaces.
+func CodeStragglers(mem memory.Allocator, parts []arrow.ArrayData) error {
+	const maxShare = 16
+	plain := slices.DeleteFunc(slices.Clone(parts), IsCoded)
+	isLong := func(part arrow.ArrayData) bool { return part.Len() >= codes.MaxValues }
+	if countRows(plain)*maxShare > countRows(parts) || slices.ContainsFunc(plain, isLong) {
+		return nil
+	}
+	for i, part := range parts {
+		if IsCoded(part) {
+			continue
+		}
+		coded, err := encode(mem, part)
+		if err != nil {
+			return err
+		}
+		part.Release()
+		parts[i] = coded
+	}
+	return nil
+}
+
+// encode returns a coded array whose dictionary has a value for each row that is not null.
+func encode(mem memory.Allocator, data arrow.ArrayData) (arrow.ArrayData, error) {
+	buffer := pool.Buffer(mem, 2*data.Len())
+	defer buffer.Release()
+	values := []Row{{Part: 1}} // the null
+	for row, rowCodes := 0, pool.Cast[uint16](buffer.Bytes()); row < data.Len(); row++ {
+		rowCodes[row] = 0
+		if !hasNulls(data) || bitutil.BitIsSet(bytesOf(data, 0), data.Offset()+row) {
+			rowCodes[row] = uint16(len(values))
+			values = append(values, Row{Index: uint32(row)})
+		}
+	}
+	null := array.MakeArrayOfNull(memory.DefaultAllocator, data.DataType(), 1)
+	defer null.Release()
+	dictionary, err := Rows(mem, []arrow.ArrayData{data, null.Data()}, values)
+	if err != nil {
+		return nil, err
+	}
+	defer dictionary.Release()
+	return NewCoded(buffer, dictionary), nil
 }
 
 // wastesDictionary reports whether an array is coded, and would be smaller as plain values.

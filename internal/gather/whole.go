@@ -24,18 +24,21 @@ type Whole struct {
 // AllCoded reports whether parts are coded, and can stay so when they are joined. Large dictionaries take more memory
 // than plain values would, so together they may have at most maxBytes, which must be below 2 GiB.
 func AllCoded(parts []arrow.ArrayData, maxBytes int64) bool {
-	var values, bytes int64
+	var rows, values, bytes int64
 	for _, part := range parts {
 		if !IsCoded(part) {
 			return false
 		}
+		rows += int64(part.Len())
 		values += int64(part.Dictionary().Len())
 		bytes += Size(part.Dictionary())
 	}
 	if bytes > max(maxBytes, maxCachedBytes) {
 		return false
 	}
-	return values <= codes.MaxValues || isFixed(parts[0].Dictionary())
+	const minRowsForEachValue = 8 // so that finding the distinct strings costs little beside moving them
+	worthMerging := parts[0].Dictionary().DataType().ID() == arrow.STRING && values*minRowsForEachValue <= rows
+	return values <= codes.MaxValues || isFixed(parts[0].Dictionary()) || worthMerging
 }
 
 func isFixed(data arrow.ArrayData) bool {
@@ -57,14 +60,54 @@ func NewWhole(mem memory.Allocator, parts []arrow.ArrayData) (*Whole, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Whole{mem: mem, values: values, column: NewColumn([]arrow.ArrayData{values})}
+	w := &Whole{mem: mem, values: values}
+	if coded && w.hasLongCodes() && !isFixed(values) {
+		if err := w.merge(parts); err != nil {
+			w.Release()
+			return nil, err
+		}
+	}
 	switch {
-	case coded && w.hasLongCodes():
+	case !coded || w.codes != nil:
+	case w.hasLongCodes():
 		w.codes = joinCodes[uint32](mem, parts)
-	case coded:
+	default:
 		w.codes = joinCodes[uint16](mem, parts)
 	}
+	w.column = NewColumn([]arrow.ArrayData{w.values})
 	return w, nil
+}
+
+// merge joins the codes of parts into one dictionary of the distinct strings, if those are few enough for short codes.
+// The groups of a file mostly have the same strings.
+func (w *Whole) merge(parts []arrow.ArrayData) error {
+	distinct, err := Distinct(w.mem, w.values, codes.MaxValues)
+	if distinct == nil {
+		return err
+	}
+	defer distinct.Release()
+	w.values.Release()
+	w.values = distinct.Dictionary() // it starts with the first part's null
+	w.values.Retain()
+
+	w.codes = pool.Dirty(w.mem, 2*countRows(parts))
+	rest := pool.Cast[uint16](w.codes)
+	merged := pool.Cast[int32](bytesOf(distinct, 1))
+	for i, partCodes := range valuesOf[uint16](parts, 1, 1) {
+		for row, code := range partCodes[:parts[i].Len()] {
+			rest[row] = uint16(merged[code])
+		}
+		rest = rest[parts[i].Len():]
+		merged = merged[parts[i].Dictionary().Len():]
+	}
+	return nil
+}
+
+func countRows(parts []arrow.ArrayData) (rows int) {
+	for _, part := range parts {
+		rows += part.Len()
+	}
+	return rows
 }
 
 // MayDecode reports whether a [Whole] of parts that are [AllCoded] may give plain values.
@@ -82,11 +125,7 @@ func (w *Whole) hasLongCodes() bool { return w.values.Len() > codes.MaxValues }
 
 // joinCodes returns the codes of all parts, shifted to point into the parts' joined dictionaries.
 func joinCodes[C codes.Code](mem memory.Allocator, parts []arrow.ArrayData) []byte {
-	rows := 0
-	for _, part := range parts {
-		rows += part.Len()
-	}
-	joined := pool.Dirty(mem, rows*pool.SizeOf[C]())
+	joined := pool.Dirty(mem, countRows(parts)*pool.SizeOf[C]())
 	rest := pool.Cast[C](joined)
 	base := 0
 	for i, partCodes := range valuesOf[uint16](parts, 1, 1) {

@@ -50,15 +50,17 @@ func ChooseDrawn(job Job, o Outline) (Sizes, []int64) {
 	window := s.chooseShuffle(windowJob)
 	s.Window, s.WindowReason = window.window, window.windowReason
 	stretch := max(intmath.CeilDiv(min(o.Stretch, o.Rows), world), 1)
+	mixed := float64(intmath.CeilDiv(stretch, intmath.CeilDiv(stretch, s.Window))) // the rows that are really in a window
 
 	chunks := make([]int64, len(o.Sources))
 	for i, src := range o.Sources {
-		chosen := window
-		sh := newShuffler(src.Layout, min(src.LapRows, stretch*world), world)
-		inWindow := slices.Max(src.Shares) * float64(intmath.CeilDiv(stretch, intmath.CeilDiv(stretch, s.Window)))
-		sh.windows = readers * int64(math.Ceil(float64(intmath.CeilDiv(src.LapRows, world))/max(inWindow, 1)))
+		// A source that fills its share of a window with less than a lap needs no smaller chunks than one that is alone.
+		own := max(slices.Max(src.Shares)*mixed, 1)
+		laps := own / float64(intmath.CeilDiv(src.LapRows, world))
+		sh := newShuffler(src.Layout, world*int64(mixed/max(laps, 1)), world)
+		sh.windows = readers * int64(math.Ceil(1/laps))
 		sh.tiny = false // a lap of single rows is slow to plan, and the lanes cut chunks where they must
-		chosen = sh.chooseChunk(job, chosen)
+		chosen := sh.chooseChunk(job, window)
 		chunks[i] = chosen.chunk
 		if i == 0 || src.Shares[0] == largest.Shares[0] {
 			s.Chunk, s.ChunkReason = chosen.chunk, chosen.chunkReason

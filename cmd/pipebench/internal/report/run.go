@@ -94,9 +94,9 @@ func (s *sheet) delivered(stats millrace.Stats) {
 		})
 	}
 	s.table(abridge(rows), 0)
-	if slowest, share := stats.SlowestSource(); share > 0 {
+	if slowest, ofTime, ofRows := stats.SlowestSource(); ofTime > 0 {
 		s.paragraph("", fmt.Sprintf("The slowest source is %s: %s of the time in reads, for %s of the rows.",
-			slowest.Name, human.Percent(share), human.Percent(fraction(slowest.Rows, all.Rows))))
+			slowest.Name, human.Percent(ofTime), human.Percent(ofRows)))
 	}
 }
 
