@@ -56,7 +56,7 @@ func matchSources(tables []*Table, saved, now []checkpoint.Source) ([]match, err
 }
 
 // versionSettings name a table's data at one time, so they change with newer data.
-var versionSettings = []string{"snapshot", "branch", "timestamp"}
+var versionSettings = []string{"snapshot", "snapshot-schema", "branch", "timestamp"}
 
 // otherSetting returns a setting, besides the version, that differs between two sources, or "".
 func otherSetting(was, now checkpoint.Source) string {

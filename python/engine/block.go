@@ -22,7 +22,7 @@ var pythonBlock = sizing.Block{BytesForEachColumn: 512 << 10, MinBytes: 8 << 20,
 // blockRows returns a read batch size at which what Python pays for a block is small, or 0.
 func blockRows(src source.Source, opts millrace.Options) int {
 	rowBytes := sizing.RowBytes(src.Layout(), src.Schema())
-	batchSize := cmp.Or(opts.BatchSize, sizing.DefaultBatchSize)
+	batchSize := cmp.Or(opts.BatchSize, opts.GlobalBatchSize/max(opts.WorldSize, 1), sizing.DefaultBatchSize)
 	return int(pythonBlock.Rows(src.Schema().NumFields(), rowBytes, int64(batchSize), opts.Memory))
 }
 

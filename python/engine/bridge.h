@@ -21,6 +21,7 @@ struct request {
   int64_t function;
   int64_t sample; // 1: the rows are only a sample, and the answer is the schema of the output
   uint64_t seed;
+  uint64_t *row_seeds; // NULL, or one for each row and one to spare
   void *in_schema;
   struct ArrowArray *in_columns;
   void *out_schema, *out_batch;

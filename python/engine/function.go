@@ -28,6 +28,9 @@ type function struct {
 	Name        string `json:"name"`
 	ChangesRows bool   `json:"changes_rows"`
 	NeedsSample bool   `json:"needs_sample"`
+	// Random is set if it takes random numbers, and ByRow if those are keyed by row.
+	Random bool `json:"random"`
+	ByRow  bool `json:"by_row"`
 
 	answer C.answerer
 }
@@ -43,7 +46,7 @@ func (f function) Bind(ctx context.Context, in transform.Input) (transform.Bound
 		return transform.Bound{}, err
 	}
 	defer sample.Release()
-	empty, err := f.ask(sample, C.struct_request{sample: 1})
+	empty, err := f.ask(sample, transform.Call{}, C.struct_request{sample: 1})
 	if err != nil {
 		return transform.Bound{}, err
 	}
@@ -76,11 +79,24 @@ func emptyRecord(schema *arrow.Schema) arrow.RecordBatch {
 }
 
 func (f function) apply(_ context.Context, call transform.Call, in arrow.RecordBatch) (arrow.RecordBatch, error) {
-	return f.ask(in, C.struct_request{seed: C.uint64_t(call.Rand.Uint64())})
+	var request C.struct_request
+	if !call.ByRow { // also for a function that takes none, so that those after it keep their numbers
+		request.seed = C.uint64_t(call.Rand.Uint64())
+	}
+	return f.ask(in, call, request)
 }
 
 // ask has Python answer a request about some rows. Python releases what is exported to it.
-func (f function) ask(in arrow.RecordBatch, request C.struct_request) (arrow.RecordBatch, error) {
+func (f function) ask(in arrow.RecordBatch, call transform.Call, request C.struct_request) (arrow.RecordBatch, error) {
+	if f.Random && f.ByRow {
+		seeds := allocate[C.uint64_t](int(in.NumRows()) + 1)
+		defer C.free(unsafe.Pointer(&seeds[0]))
+		for row := range int(in.NumRows()) {
+			seeds[row] = C.uint64_t(call.RowSeed(row))
+		}
+		request.row_seeds = &seeds[0]
+	}
+
 	schemas := allocate[cdata.CArrowSchema](2)
 	defer C.free(unsafe.Pointer(&schemas[0]))
 	inSchema := &schemas[0]

@@ -69,6 +69,8 @@ func (s *session) call(method string, args arguments) (any, error) {
 		return s.loader.Steps(args.Epoch), nil
 	case "step_rows":
 		return s.stepRows(args.Epoch, args.Steps)
+	case "sources":
+		return s.loader.Sources(args.Epoch)
 	case "plan":
 		return s.loader.Plan(), nil
 	case "settings":

@@ -74,8 +74,10 @@ func (s *session) openJob(req request) error {
 	if err != nil {
 		return job.Usage(err)
 	}
-	if spec.Lent != nil {
-		spec.Table = spec.tableOpener(s.answer)
+	spec.Table = spec.opener(s.answer)
+	for _, part := range spec.Parts {
+		part.Table = part.opener(s.answer)
+		spec.Blend = append(spec.Blend, part.Input)
 	}
 	if !req.Placed && hasLauncher() {
 		spec.FromLauncher = true
@@ -88,6 +90,7 @@ func (s *session) openJob(req request) error {
 	opts := &s.job.Options
 	for _, f := range req.Functions {
 		f.answer = s.answer
+		f.ByRow = f.ByRow || opts.GlobalBatchSize > 0
 		opts.Transforms = slices.Insert(opts.Transforms, f.Position, transform.Transform(f))
 	}
 	opts.Workers = cmp.Or(opts.Workers, machine.ShareOf(cores))

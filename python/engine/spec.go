@@ -13,9 +13,19 @@ import (
 	"github.com/millrace-io/millrace/internal/job"
 )
 
-// A pythonSpec is a spec whose source may be a table in Python's memory.
+// A pythonSpec is a spec whose sources may be tables in Python's memory.
 type pythonSpec struct {
 	job.Spec
+	lent
+	// Parts are the sources of a blend.
+	Parts []struct {
+		job.Input
+		lent
+	} `json:"blend"`
+}
+
+// lent is a source that is in Python's memory, or nothing.
+type lent struct {
 	Lent *lentTable `json:"table"`
 	// Subsets are the parts of the split that Lent is one of, the largest first.
 	Subsets []lentSubset `json:"subsets"`

@@ -44,14 +44,17 @@ func (t lentTable) open(ctx context.Context, answer C.answerer, columns []string
 	return chunked.Open(ctx, table, columns)
 }
 
-// tableOpener returns the function that opens the spec's lent table, for [job.Input.Table].
-func (spec pythonSpec) tableOpener(answer C.answerer) func(context.Context, []string) (source.Source, error) {
+// opener returns the function that opens the lent table, for [job.Input.Table], or nil if there is none.
+func (l lent) opener(answer C.answerer) func(context.Context, []string) (source.Source, error) {
+	if l.Lent == nil {
+		return nil
+	}
 	return func(ctx context.Context, columns []string) (source.Source, error) {
-		table, err := spec.Lent.open(ctx, answer, columns)
+		table, err := l.Lent.open(ctx, answer, columns)
 		if err != nil {
 			return nil, err
 		}
-		return splitTable{Source: table, subsets: spec.Subsets, answer: answer, columns: columns}, nil
+		return splitTable{Source: table, subsets: l.Subsets, answer: answer, columns: columns}, nil
 	}
 }
 

@@ -294,7 +294,7 @@ def test_an_iceberg_table_is_read_at_its_snapshot(tmp_path):
 def test_a_source_that_would_lose_its_order_or_meaning_is_refused(train, table):
     files = sorted(train.iterdir())
     for source, message in [
-        ({str(files[0]): 0.7, str(files[1]): 0.3}, "weights"),
+        ({"id": [1, 2]}, "pyarrow.table"),
         ([(files[0], 0.7), (files[1], 0.3)], "of type tuple"),
         (set(files), "order differs"),
         (frozenset(files), "order differs"),

@@ -70,3 +70,15 @@ func TestResumesAfterLaterCommits(t *testing.T) {
 	got, _ := steps(t, newLoader(t, pinned, options))
 	assert.Equal(t, want[2:], got)
 }
+
+func TestTakesInLaterCommitsOnRequest(t *testing.T) {
+	l := newLake(t, idField)
+	l.add(1, 2, 3, 4, 5, 6, 7, 8)
+	options := millrace.Options{GlobalBatchSize: 2}
+	before, states := steps(t, newLoader(t, open(t, l.dir, iceberg.Options{}), options))
+
+	l.add(9, 10, 11, 12)
+	options.Resume, options.NewData = &states[1], true
+	after, _ := steps(t, newLoader(t, open(t, l.dir, iceberg.Options{}), options))
+	assert.ElementsMatch(t, []int64{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}, slices.Concat(append(before[:2], after...)...))
+}

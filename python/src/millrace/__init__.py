@@ -11,7 +11,8 @@ from millrace._engine import Error, NotFoundError, UsageError
 from millrace._export import ExistsError, Exported, export
 from millrace._functions import Filter, FlatMap, Map
 from millrace._loader import Loader, Stats
-from millrace._options import ExportOptions, Options
+from millrace._options import ExportOptions, Options, Source, SourceOptions
+from millrace._random import RowGenerator
 
 __all__ = [
     "Error",
@@ -24,6 +25,9 @@ __all__ = [
     "Map",
     "NotFoundError",
     "Options",
+    "RowGenerator",
+    "Source",
+    "SourceOptions",
     "Stats",
     "UsageError",
     "export",

@@ -7,12 +7,13 @@ import traceback
 import weakref
 from collections.abc import Callable
 from ctypes import c_int64, c_uint64, c_void_p
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
 
 from millrace._arrow import import_columns
+from millrace._random import RowGenerator
 from millrace._results import inherit_metadata, is_tensor, to_batch
 from millrace._states import States
 
@@ -29,8 +30,9 @@ class Map:
     _: dataclasses.KW_ONLY
     schema: pa.Schema | None = None
     """The schema of the output. Without it, the function is first called once more, on up to 256 rows."""
-    random: bool = False
-    """Also pass a `numpy.random.Generator`, keyed by the seed, the epoch and the batch's place in it."""
+    random: bool | Literal["rows"] = False
+    """Also pass a `numpy.random.Generator`, keyed by the seed, the epoch and the batch's place in it. With "rows", and
+    always under a global batch size, it is a `RowGenerator`."""
     init: Callable[[], Any] | None = None
     """Makes a state, such as a tokenizer, once on each thread. The function gets it after the batch."""
 
@@ -68,6 +70,7 @@ class _Request(ctypes.Structure):
         ("function", c_int64),
         ("sample", c_int64),
         ("seed", c_uint64),
+        ("row_seeds", ctypes.POINTER(c_uint64)),
         ("in_schema", c_void_p),
         ("in_columns", c_void_p),
         ("out_schema", c_void_p),
@@ -111,18 +114,20 @@ class Bound:
             "position": self.position,
             "name": getattr(function, "__name__", type(function).__name__),
             "changes_rows": self.transform._changes_rows,
+            "random": bool(self.transform.random),
+            "by_row": self.transform.random == "rows",
             "needs_sample": self.transform._known_schema(pa.schema([])) is None,
         }
 
-    def learn_schema(self, sample: pa.RecordBatch) -> pa.RecordBatch:
+    def learn_schema(self, sample: pa.RecordBatch, request: _Request) -> pa.RecordBatch:
         """Find the schema of the output, and return an empty batch of it."""
         self.schema = self.transform._known_schema(sample.schema)
         if self.schema is None:
-            self.schema = inherit_metadata(self.apply(sample, 0), sample)
+            self.schema = inherit_metadata(self.apply(sample, request), sample)
         return pa.RecordBatch.from_arrays([pa.nulls(0, kind) for kind in self.schema.types], schema=self.schema)
 
-    def apply(self, batch: pa.RecordBatch, seed: int) -> pa.RecordBatch:
-        rng = [np.random.default_rng(seed)] if self.transform.random else []
+    def apply(self, batch: pa.RecordBatch, request: _Request) -> pa.RecordBatch:
+        rng = [_generator(request, len(batch))] if self.transform.random else []
         function = self.transform.function
         try:
             if self.states is None:
@@ -132,6 +137,12 @@ class Bound:
         except StopIteration as error:  # it would look like the end of the epoch
             raise RuntimeError("the function raised StopIteration") from error
         return to_batch(self.transform._rows(batch, result), self.schema)
+
+
+def _generator(request: _Request, rows: int) -> RowGenerator | np.random.Generator:
+    if not request.row_seeds:
+        return np.random.default_rng(request.seed)
+    return RowGenerator(np.ctypeslib.as_array(request.row_seeds, (rows + 1,))[:rows].copy())
 
 
 def _answer(address: int) -> int:
@@ -146,7 +157,7 @@ def _answer(address: int) -> int:
     if not isinstance(bound, Bound):  # its loader was dropped; the rows were still imported, so that they are freed
         return _FAILED
     try:
-        output = bound.learn_schema(batch) if request.sample else bound.apply(batch, request.seed)
+        output = bound.learn_schema(batch, request) if request.sample else bound.apply(batch, request)
         output._export_to_c(request.out_batch, request.out_schema)
     except BaseException as error:  # noqa: BLE001 - it is raised again in the training loop
         number = next(_numbers)

@@ -157,7 +157,7 @@ def _resume(loader: "Resumable[Any]", fetch: _Fetch) -> None:
     if state is None:
         _go_by_count(loader, fetch)
     elif fetch.counts_epochs:
-        _go_by_state(loader, fetch, state["epoch"], state["step"])
+        _go_by_state(loader, fetch, state["epoch"], loader._batches_before(state))
 
 
 def _go_by_count(loader: "Resumable[Any]", fetch: _Fetch) -> None:
@@ -176,7 +176,7 @@ def _go_by_count(loader: "Resumable[Any]", fetch: _Fetch) -> None:
         loader.set_epoch(epoch)
     if taken:
         try:
-            loader.skip(taken)
+            loader._skip_batches(taken)
         except UsageError as error:
             raise UsageError(_NO_STATE) from error
 
@@ -196,4 +196,4 @@ def _go_by_state(loader: "Resumable[Any]", fetch: _Fetch, epoch: int, step: int)
         )
     elif steps > 1 and step == (taken + 1) % steps:  # it was saved during a step, which Lightning takes again
         loader._rewind(epoch if step else epoch - 1)
-        loader.skip(taken % steps)
+        loader._skip_batches(taken % steps)

@@ -45,6 +45,11 @@ class BaseLoader(Resumable[Step]):
         return {_snake_case(name): value for name, value in plan.items()}
 
     @property
+    def sources(self) -> list[dict[str, Any]]:
+        """What the next epoch draws from each source of a blend: its "name", "rows", "drawn", "share" and "repeats"."""
+        return self._current().call("sources", epoch=self.epoch) or []
+
+    @property
     def fitted(self) -> dict[str, Any]:
         """The classes and means of the transforms, as plain JSON. Give them to other loaders as `fitted=`."""
         return copy.deepcopy(self._fitted.values)
@@ -93,7 +98,8 @@ class BaseLoader(Resumable[Step]):
         """Return a loader of the same rows that does not shuffle, and reads no epoch ahead."""
         ordered = copy.copy(self)
         ordered._spec = self._spec | self._version() | {"no_shuffle": True, "batch_size": batch_size}
-        ordered._spec.pop("branch", None)
+        for name in "branch", "global_batch_size", "lanes":
+            ordered._spec.pop(name, None)
         ordered._epochs = 1
         ordered._open(Place(0))
         return ordered
@@ -107,8 +113,9 @@ class BaseLoader(Resumable[Step]):
 class Loader(BaseLoader[pa.RecordBatch]):
     """Streams one rank's share of a table as `pyarrow.RecordBatch`es, an epoch for each iteration.
 
-    The source is a file, a folder, a glob or a URL, or a list of them. The keywords are in `Options`. The rank and
-    the world size come from `torch.distributed` or the launcher unless they are given.
+    The source is a file, a folder, a glob or a URL, or a list of them; a dict of those with their weights is a blend.
+    The keywords are in `Options`. The rank and the world size come from `torch.distributed` or the launcher unless
+    they are given.
     """
 
     def _new_iteration(self, session: Session, number: int) -> Iteration[pa.RecordBatch]:

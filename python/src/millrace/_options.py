@@ -6,10 +6,11 @@ import json
 import os
 from collections.abc import Callable, Iterable, KeysView, Mapping, Sequence
 from collections.abc import Set as AbstractSet
-from typing import Any, Literal, Protocol, TypeAlias, TypedDict
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, Unpack
 
 import pyarrow as pa
 
+from millrace._blends import spell_sample, spell_weights
 from millrace._functions import Map
 from millrace._tables import LentTable, is_table, with_table
 
@@ -28,12 +29,12 @@ class IcebergTable(Protocol):
 
 Location: TypeAlias = str | os.PathLike[str]
 Sources: TypeAlias = Location | Iterable[Location] | ArrowStream | IcebergTable | Iterable[Any]
-"""`Iterable[Any]` stands for the types of `datasets`, and for data frames that have no `__arrow_c_stream__`."""
+"""`Iterable[Any]` stands for the types of `datasets`, data frames that have no `__arrow_c_stream__`, and blends."""
 Transform: TypeAlias = str | Map | Callable[[pa.RecordBatch], Any]
 
 
-class ExportOptions(TypedDict, total=False):
-    """The keywords of an export: pipebench's flags, with underscores. None stands for the default."""
+class SourceOptions(TypedDict, total=False):
+    """The keywords that each source of a blend may have its own values of. None stands for the default."""
 
     columns: Sequence[str] | None
     filter: str | None
@@ -42,16 +43,6 @@ class ExportOptions(TypedDict, total=False):
     split_key: str | None
     split_seed: int | None
     selection: Location | None
-    row_ids: bool | None
-
-    transform: Transform | Sequence[Transform] | None
-    sql: str | None
-    fitted: Location | Mapping[str, Any] | None
-    independent_fit: bool | None
-
-    seed: int | None
-    workers: int | None
-    memory: int | str | None
 
     snapshot: int | None
     branch: str | None
@@ -67,10 +58,27 @@ class ExportOptions(TypedDict, total=False):
     token: str | None
 
 
+class ExportOptions(SourceOptions, total=False):
+    """The keywords of an export: pipebench's flags, with underscores. None stands for the default."""
+
+    row_ids: bool | None
+
+    transform: Transform | Sequence[Transform] | None
+    sql: str | None
+    fitted: Location | Mapping[str, Any] | None
+    independent_fit: bool | None
+
+    seed: int | None
+    workers: int | None
+    memory: int | str | None
+
+
 class Options(ExportOptions, total=False):
     """The keywords of a loader: those of an export and the rest of pipebench's flags. None stands for the default."""
 
     batch_size: int | None
+    global_batch_size: int | None
+    lanes: int | None
     read_batch_size: int | None
     transform_batch_size: int | None
     no_shuffle: bool | None
@@ -81,6 +89,13 @@ class Options(ExportOptions, total=False):
     skip_steps: int | None
     resume: Location | Mapping[str, Any] | None
 
+    weights: Sequence[float] | Mapping[int, Sequence[float]] | None
+    sample: float | str | Sequence[str] | Mapping[str, float] | None
+    balance: str | None
+    order_by: str | None
+    new_weights: bool | None
+    new_data: bool | None
+
     rank: int | None
     world_size: int | None
     from_launcher: bool | None
@@ -89,6 +104,15 @@ class Options(ExportOptions, total=False):
 
     prefetch: int | None
     read_delay: float | str | datetime.timedelta | None
+
+
+class Source:
+    """One source of a blend, with keywords that take the place of the loader's for it alone."""
+
+    def __init__(self, source: Sources, **options: Unpack[SourceOptions]) -> None:
+        _refuse_unknown(options, SourceOptions)
+        self.source = source
+        self.options = options
 
 
 _DATALOADER_HABITS = {
@@ -104,14 +128,13 @@ def to_spec(
     """Return the options as the engine takes them, and the Python transforms with their positions among all."""
     _refuse_unknown(options, known)
     spec: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    if "columns" in spec:
-        spec["columns"] = _listed(spec["columns"], "columns")
-    if is_table(sources):
-        spec = with_table(spec, sources)
+    is_dict = isinstance(sources, Mapping) and not is_table(sources)
+    if known is Options and (is_dict or "weights" in spec):
+        spec = _with_blend(spec, sources, is_dict)
     else:
-        spec["sources"] = _locations(sources)
-    if isinstance(spec.get("split"), Mapping):
-        spec["split"] = ",".join(f"{name}={share}" for name, share in spec["split"].items())
+        spec = _with_source(spec, sources)
+    if "sample" in spec:
+        spec["sample"] = spell_sample(spec["sample"])
     if isinstance(spec.get("fitted"), Mapping):
         spec["fitted_values"] = spec.pop("fitted")
     if isinstance(spec.get("resume"), Mapping):
@@ -121,6 +144,30 @@ def to_spec(
     spec["transform"] = [transform for transform in transforms if isinstance(transform, str)]
     functions = [(position, _to_map(each)) for position, each in enumerate(transforms) if not isinstance(each, str)]
     return spec, functions
+
+
+def _with_source(options: Mapping[str, Any], source: Any) -> dict[str, Any]:
+    """Add one source to the options, and spell those that select its rows as the engine takes them."""
+    own = source.options if isinstance(source, Source) else {}
+    source = source.source if isinstance(source, Source) else source
+    spec = {name: value for name, value in {**options, **own}.items() if value is not None}
+    if "columns" in spec:
+        spec["columns"] = _listed(spec["columns"], "columns")
+    if is_table(source):
+        spec = with_table(spec, source)
+    else:
+        spec["sources"] = _locations(source)
+    if isinstance(spec.get("split"), Mapping):
+        spec["split"] = ",".join(f"{name}={share}" for name, share in spec["split"].items())
+    return spec
+
+
+def _with_blend(spec: dict[str, Any], sources: Any, is_dict: bool) -> dict[str, Any]:
+    """Move the options of a source out of the spec, and into each of a blend's sources."""
+    weights = spell_weights(spec.get("weights"), sources.values() if is_dict else None)
+    shared = {name: spec.pop(name) for name in [*SourceOptions.__optional_keys__, "row_ids"] if name in spec}
+    listed = list(sources) if is_dict else [sources] if is_table(sources) else _listed(sources, "the source")
+    return spec | {"weights": weights, "blend": [_with_source(shared, source) for source in listed]}
 
 
 def to_state(state_dict: Mapping[str, Any]) -> Any:
@@ -137,19 +184,22 @@ def _refuse_unknown(options: Mapping[str, Any], known: Any) -> None:
             raise TypeError(f"the loader has no option {name!r}; {_DATALOADER_HABITS.get(name, hint)}")
         if name in Options.__optional_keys__:
             hint = "give it to the loader"
-        raise TypeError(f"export has no option {name!r}; {hint}")
+        raise TypeError(f"{'export' if known is ExportOptions else 'a Source'} has no option {name!r}; {hint}")
 
 
 def _locations(sources: Any) -> list[str]:
     if isinstance(sources, Mapping):
         raise TypeError(
-            "the source is a dict, but sources cannot be given weights or names; "
+            "the source is a dict, but only a loader's own sources can be given weights; "
             "give a list of locations to read every row of each, or pyarrow.table(...) of a dict of columns"
         )
     locations = []
     for location in _listed(sources, "the source"):
-        if is_table(location):
-            raise TypeError("the source is a list that holds a table; join the tables, and give the result alone")
+        if is_table(location) or isinstance(location, Source):
+            raise TypeError(
+                "the source is a list that holds a table or a Source; give weights= to blend them, "
+                "or join the tables and give the result alone"
+            )
         if not isinstance(location, str | os.PathLike):
             raise TypeError(
                 f"the source holds a value of type {type(location).__name__}; give a file, a folder, a glob or a URL, "

@@ -51,8 +51,8 @@ class Feed(IterableDataset[Any]):
         taken = len(dataset) - dataset._steps_left()
         if taken == 0:
             try:
-                dataset.skip(blanks)
-            except UsageError:  # a transform changes the row count, so the steps must be made to be dropped
+                dataset._skip_batches(blanks)
+            except UsageError:  # the place is not known without making the steps, so they are made and dropped
                 return self.steps()
         elif blanks not in (0, taken):
             raise UsageError(

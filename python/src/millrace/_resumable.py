@@ -254,7 +254,10 @@ class Resumable(abc.ABC, Generic[Step]):
         return Stream(self)
 
     def skip(self, steps: int) -> Self:
-        """Move the place forward, through epochs, without reading. It is then as if that state had been loaded."""
+        """Move the place forward, through epochs, without reading. It is then as if that state had been loaded.
+
+        Under a global batch size, the steps are global batches.
+        """
         steps = not_negative("steps", steps)
         self._refuse_closed()
         session = self._current()
@@ -271,12 +274,24 @@ class Resumable(abc.ABC, Generic[Step]):
         self._move_to(Place(end["epoch"], origin.resume, skipped=(first_epoch, earlier_steps + steps), state=end))
         return self
 
+    def _skip_batches(self, batches: int) -> None:
+        """Skip as many batches as a framework has counted."""
+        steps, inside = divmod(batches, self.batches_per_step)
+        if inside:
+            raise UsageError("the place is inside a global batch; resume from a checkpoint after an optimizer step")
+        self.skip(steps)
+
+    def _batches_before(self, state_dict: Mapping[str, Any]) -> int:
+        """Return the number of an epoch's batches that a state is after."""
+        inside = to_state(state_dict).get("inside", {"batches": 0})
+        return int(state_dict["step"] * self.batches_per_step + inside["batches"])
+
     def _continue_epoch(self) -> None:
         """Make the next iteration follow the last step received, though its epoch was left early."""
         if self._iteration is None or self._looked() or self._epoch_is_set:
             return
         state = self.state_dict()
-        if state["step"]:
+        if self._batches_before(state):
             self._seek(state)
 
     def _rewind(self, epoch: int) -> None:
@@ -298,7 +313,7 @@ class Resumable(abc.ABC, Generic[Step]):
         return int(session.call("steps_left", epoch=self._place.epoch))
 
     def __len__(self) -> int:
-        """Return the number of steps in a whole epoch."""
+        """Return the number of batches in a whole epoch."""
         steps: int = self._current().facts["steps"]
         if steps < 0:
             raise TypeError("the loader has no length, since a transform changes the row count; set steps=")
@@ -379,6 +394,13 @@ class Resumable(abc.ABC, Generic[Step]):
     @property
     def world_size(self) -> int:
         return int(self._current().facts["world_size"])
+
+    @property
+    def batches_per_step(self) -> int:
+        """The number of batches in which this rank takes its part of a global batch: those to accumulate. Else 1."""
+        facts = self._any_session().facts if self._closed else self._current().facts
+        rows_of_rank = facts["plan"].get("global_batch_size", 0) // facts["world_size"]
+        return max(int(rows_of_rank // facts["plan"]["batch_size"]), 1)
 
     def close(self) -> None:
         """Stop the engine and free its memory, as dropping the loader does. Batches, state and stats stay valid."""

@@ -135,7 +135,8 @@ class StatefulSteps(Iterator[Step]):
         return step
 
     def state_dict(self) -> dict[str, bool]:
-        return {"epoch_is_over": self._started and self._loader.state_dict()["step"] == 0}
+        loader = self._loader
+        return {"epoch_is_over": self._started and loader._batches_before(loader.state_dict()) == 0}
 
     def load_state_dict(self, state_dict: Mapping[str, bool]) -> None:
         epoch_is_chosen = self._loader._epoch_is_set or _lightning.is_fetching()

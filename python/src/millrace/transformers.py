@@ -127,6 +127,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             )
         args.per_device_train_batch_size = size // max(args.n_gpu, 1)
         self._train_batch_size = size
+        if "global_batch_size" in dataset._spec and args.gradient_accumulation_steps != dataset.batches_per_step:
+            raise UsageError(
+                f"gradient_accumulation_steps is {args.gradient_accumulation_steps}, but a global batch takes "
+                f"{dataset.batches_per_step} batches of {size} on each of {dataset.world_size} ranks; set it to that"
+            )
 
     def _prepare_in_stored_order(self, dataset: Dataset) -> PreparedLoader:
         size = self.args.eval_batch_size
@@ -171,6 +176,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         steps_per_update = self.args.gradient_accumulation_steps
         updates = transformers.TrainerState.load_from_json(checkpoint / TRAINER_STATE_NAME).global_step
         path = self._state_path(checkpoint)
+        if "global_batch_size" in dataset._spec and not path.exists():  # any rank's suits a new one
+            path = next(checkpoint.glob("millrace_state_*.json"), path)
         if not path.exists():
             raise UsageError(
                 f"{path} is missing, so the checkpoint is from fewer ranks or from other data; "
