@@ -62,6 +62,9 @@ type Options struct {
 	Balance string
 	// OrderBy names a column whose values come in ascending order on all ranks at once, shuffled within each.
 	OrderBy string
+	// GroupByLength names a column of lists or strings. A batch then holds rows of similar length, and the lengths come in a
+	// random order.
+	GroupByLength string
 
 	// Rank is this process's number among WorldSize. See [FromLauncher].
 	Rank, WorldSize int

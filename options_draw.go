@@ -43,7 +43,7 @@ const (
 
 // isDrawn reports whether the options need a [drawnOrder].
 func (o Options) isDrawn() bool {
-	return o.GlobalBatchSize > 0 || len(o.Weights) > 0 || o.needsStrata()
+	return o.GlobalBatchSize > 0 || len(o.Weights) > 0 || o.GroupByLength != "" || o.needsStrata()
 }
 
 func (o Options) needsStrata() bool { return len(o.Sample) > 0 || o.Balance != "" || o.OrderBy != "" }
@@ -124,6 +124,10 @@ func (o Options) allWeights() []Reweighting {
 func (o Options) validateSample() error {
 	if len(o.Sample) > maxSampleRules {
 		return fmt.Errorf("the sample has %d rates; give at most %d", len(o.Sample), maxSampleRules)
+	}
+	if o.GroupByLength != "" && o.NoShuffle {
+		return option.Errorf("%s changes the order, so it cannot go with %s; leave out one of the two",
+			option.Name("group_by_length"), option.Set("no_shuffle", true))
 	}
 	if o.NewData && !o.isDrawn() {
 		return option.Errorf("%s needs a run with weights, a sample, a balance, values in order or a global batch size; "+

@@ -21,7 +21,7 @@ type drawing struct {
 }
 
 // findTables finds the sources to draw from, and scans the columns that sort their rows.
-func (e *engine) findTables(ctx context.Context) error {
+func (e *engine) findTables(ctx context.Context) (err error) {
 	opts, layout := e.opts, e.src.Layout()
 	if !opts.isDrawn() || layout.Rows() == 0 {
 		return nil
@@ -37,13 +37,15 @@ func (e *engine) findTables(ctx context.Context) error {
 	}
 	var sorted []strata.Group
 	if opts.needsStrata() {
-		var err error
 		if sorted, err = strata.Scan(ctx, e.src, request); err != nil {
 			return err
 		}
 	}
 	e.draw.job.Tables = draw.Tables(layout, len(opts.Weights) > 0, sorted)
-	return nil
+	if opts.GroupByLength != "" {
+		e.draw.job.Lengths, err = strata.Lengths(ctx, e.src, opts.GroupByLength, request.Workers)
+	}
+	return err
 }
 
 // planDraw chooses the sizes of a drawn order, and returns the order of a new run.
@@ -91,7 +93,7 @@ func (e *engine) checkDrawable() error {
 func (o Options) storedDraw() checkpoint.Draw {
 	d := checkpoint.Draw{
 		GlobalBatchSize: int64(o.GlobalBatchSize), Lanes: int64(o.Lanes),
-		Balance: checkpoint.Storable(o.Balance), OrderBy: checkpoint.Storable(o.OrderBy),
+		Balance: checkpoint.Storable(o.Balance), OrderBy: checkpoint.Storable(o.OrderBy), GroupByLength: checkpoint.Storable(o.GroupByLength),
 	}
 	for _, s := range o.Sample {
 		d.Sample = append(d.Sample, checkpoint.Storable(s.String()))

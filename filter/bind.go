@@ -136,12 +136,12 @@ func (b binder) term(e Expr, negate bool) (Term, error) {
 			return b.term(And(lower, upper), negate)
 		}
 	}
-	path, columnType, err := e.column.path.Find(b.fields)
+	path, columnType, err := b.find(e.column)
 	if err != nil {
 		return Term{}, err
 	}
 	d := domainOf(columnType)
-	t, err := b.leaf(Term{Path: path, Type: d.DataType, Not: negate}, d, e.op, e.operands)
+	t, err := b.leaf(Term{Path: path, Length: e.column.length, Type: d.DataType, Not: negate}, d, e.op, e.operands)
 	if err != nil {
 		return Term{}, fmt.Errorf("column %s is %s: %w", e.column, d.DataType, err)
 	}
@@ -149,6 +149,18 @@ func (b binder) term(e Expr, negate bool) (Term, error) {
 		return never, nil
 	}
 	return t, nil
+}
+
+// find returns a column's path as the schema spells it, and the type of what it stands for.
+func (b binder) find(c Column) ([]string, arrow.DataType, error) {
+	path, t, err := c.path.Find(b.fields)
+	switch {
+	case err != nil || !c.length:
+		return path, t, err
+	case !cell.HasLength(cell.Plain(t)):
+		return nil, nil, fmt.Errorf("column %s is %s, which has no length; len takes a list, a map or a string", c.path, t)
+	}
+	return path, arrow.PrimitiveTypes.Int64, nil
 }
 
 // branch is term for "and" and "or". Negating one turns it into the other.
@@ -261,7 +273,7 @@ func inTerm(t Term, d domain, operands []operand) (Term, error) {
 
 // pairTerm compares two columns.
 func (b binder) pairTerm(t Term, d domain, op operator, other Column) (Term, error) {
-	path, otherType, err := other.path.Find(b.fields)
+	path, otherType, err := b.find(other)
 	if err != nil {
 		return t, err
 	}
@@ -271,11 +283,11 @@ func (b binder) pairTerm(t Term, d domain, op operator, other Column) (Term, err
 	case od.family() != d.family():
 		return t, fmt.Errorf("it cannot be compared with column %s, which is %s", other, od.DataType)
 	case op == gt || op == le: // a > b is b < a
-		t.Other = t.Path
-		t.Path = path
+		t.Other, t.OtherLength = t.Path, t.Length
+		t.Path, t.Length = path, other.length
 		t.Type = od.DataType
 	default:
-		t.Other = path
+		t.Other, t.OtherLength = path, other.length
 	}
 	if op == eq || op == ne {
 		return t.negated(op == ne).with(OpEqual), nil

@@ -65,7 +65,13 @@ func compile(t Term) (*plan, error) {
 }
 
 func (p *plan) eval(columns map[string]arrow.ArrayData, rows int) Mask {
-	find := func(path []string) *cell.Column { return new(cell.Find(columns[path[0]], path[1:])) }
+	find := func(path []string, length bool) *cell.Column {
+		column := cell.Find(columns[path[0]], path[1:])
+		if length {
+			column = column.Measured()
+		}
+		return &column
+	}
 	switch {
 	case rows == 0:
 		return nil
@@ -85,9 +91,9 @@ func (p *plan) eval(columns map[string]arrow.ArrayData, rows int) Mask {
 		}
 		return m
 	case p.Op == OpLess || p.Op == OpEqual:
-		return p.evalPair(find(p.Path), find(p.Other), rows)
+		return p.evalPair(find(p.Path, p.Length), find(p.Other, p.OtherLength), rows)
 	}
-	column := find(p.Path)
+	column := find(p.Path, p.Length)
 	m := p.evalValues(column)
 	if column.Index != nil {
 		m = lookUp(m, column.Index)

@@ -115,11 +115,19 @@ func failed(err error) Expr { return Expr{&node{op: constant, operands: []operan
 //
 // A value to compare it with is a number, bool, string, []byte, [time.Time], [time.Duration], *big.Int, nil for
 // null, or another Column. A string may hold a date, a time, a UUID or an exact decimal.
-type Column struct{ path fieldpath.Path }
+type Column struct {
+	path   fieldpath.Path
+	length bool // it stands for the lengths of the values
+}
 
 // Col names a column and then any fields below it: Col("user", "age") or Col("user.age"). Letter case matters only
 // between names that differ in nothing else.
-func Col(name string, fields ...string) Column { return Column{slices.Concat([]string{name}, fields)} }
+func Col(name string, fields ...string) Column {
+	return Column{path: slices.Concat([]string{name}, fields)}
+}
+
+// Len is len(c): the items in a list or a map, the characters in a string, or the bytes in a binary.
+func (c Column) Len() Column { return Column{c.path, true} }
 
 // Eq is c = value.
 func (c Column) Eq(value any) Expr { return c.test(eq, value) }

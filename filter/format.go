@@ -99,13 +99,21 @@ func (o operand) String() string {
 	case quotedOperand:
 		return fieldpath.Quote(o.text, `"`)
 	case columnOperand:
-		return o.column.path.Spell("`") // double quotes could be read as text here
+		return o.column.around(o.column.path.Spell("`")) // double quotes could be read as text here
 	}
 	return o.text
 }
 
 // String returns the column as it is written in a filter.
-func (c Column) String() string { return c.path.String() }
+func (c Column) String() string { return c.around(c.path.String()) }
+
+// around returns the column's name with any function around it.
+func (c Column) around(name string) string {
+	if c.length {
+		return "len(" + name + ")"
+	}
+	return name
+}
 
 func unquote(s string) string {
 	mark := s[:1]

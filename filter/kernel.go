@@ -111,7 +111,7 @@ func textTest(t Term) (func(string) bool, error) {
 	case t.Op == OpLike:
 		pattern, err := regexp.Compile(texts[0])
 		if err != nil {
-			return nil, fmt.Errorf("the pattern for column %s is too long", Column{t.Path})
+			return nil, fmt.Errorf("the pattern for column %s is too long", Column{path: t.Path})
 		}
 		return pattern.MatchString, nil
 	case t.Op == OpBetween:

@@ -225,7 +225,7 @@ func (m *meaning) operand(s *operandSyntax) operand {
 	case len(s.Name) == 1 && s.Name[0][0] == '"':
 		return operand{kind: quotedOperand, text: unquote(s.Name[0])}
 	}
-	return operand{kind: columnOperand, column: Column{s.path()}}
+	return operand{kind: columnOperand, column: Column{path: s.path()}}
 }
 
 // path returns the names in an operand that is a column. A dot parts two names, unless it is in quotes.
@@ -257,16 +257,25 @@ func (m *meaning) tagged(s *operandSyntax) operand {
 	return textual(text)
 }
 
-// call gives the meaning of date('2024-01-31') and the like, and of SOMA's attr("name") and val(value).
+var lengthFunctions = []string{"len", "length", "size", "cardinality", "array_length", "char_length"}
+
+// call gives the meaning of len(column), of date('2024-01-31') and the like, and of SOMA's attr("name") and
+// val(value).
 func (m *meaning) call(s *operandSyntax) operand {
 	switch name := s.function(); {
 	case len(s.Args) != 1:
 	case name == "attr":
 		return operand{kind: columnOperand, column: Col(m.literal(&s.Args[0]).text)}
+	case slices.Contains(lengthFunctions, name):
+		column := m.column(&s.Args[0])
+		if column.length {
+			m.fail(s.Pos, "a length is a number, which has none")
+		}
+		return operand{kind: columnOperand, column: column.Len()}
 	case name == "val", slices.Contains(textTypes, name):
 		return m.literal(&s.Args[0])
 	}
-	m.fail(s.Pos, "a filter's only functions are the conditions isnan(column) and starts_with(column, 'text')")
+	m.fail(s.Pos, "a filter's only functions are len(column), and the conditions isnan(column) and starts_with(column, 'text')")
 	return operand{}
 }
 

@@ -52,6 +52,9 @@ func (pr *pruner) prune(p *plan) (may, must []Range) {
 	case OpLess, OpEqual:
 		return pr.all, nil
 	}
+	if p.Length { // statistics are of the values
+		return pr.all, nil
+	}
 	var none []Range
 	for _, zone := range pr.zonesOf(p) {
 		some, all := p.judge(zone)

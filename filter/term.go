@@ -30,6 +30,8 @@ type Term struct {
 	Not bool
 	// Path is the column's name, then those of the struct fields below it.
 	Path, Other []string
+	// Length and OtherLength put the lengths of those columns' values in their place.
+	Length, OtherLength bool
 	// Type is the column's, or that of its values if it is a dictionary, run-end encoded or an extension.
 	Type arrow.DataType
 	// Values are as in [Zone.Min]; a decimal is a *big.Int. NaN is the highest float, so it is in every range that has

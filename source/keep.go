@@ -100,7 +100,7 @@ func (s *Selected) read(ctx context.Context, inner readFunc, req Request) (Resul
 	if s.rows[req.Group] == nil {
 		return inner(ctx, req)
 	}
-	if err := checkRanges(req.Ranges, s.layout.Groups[req.Group].Rows); err != nil {
+	if err := kept.CheckRanges(req.Ranges, s.layout.Groups[req.Group].Rows); err != nil {
 		return Result{}, err
 	}
 	var fetched int64
@@ -117,17 +117,6 @@ func (s *Selected) read(ctx context.Context, inner readFunc, req Request) (Resul
 		return Result{}, err
 	}
 	return Result{Records: records, Fetched: fetched}, nil
-}
-
-func checkRanges(ranges []partition.Range, groupRows int64) error {
-	var end int64
-	for _, r := range ranges {
-		if r.Lo < end || r.Len() <= 0 || r.Hi > groupRows {
-			return fmt.Errorf("rows %v are out of order, or outside a group of %d", r, groupRows)
-		}
-		end = r.Hi
-	}
-	return nil
 }
 
 // FileRow returns the number within its file of a group's row.

@@ -46,6 +46,9 @@ type Layout struct {
 	Selected uint64
 	// Readers is how many reads should be in flight if they mostly wait, as on a network. Zero means one a worker.
 	Readers int
+	// Derived is the bytes of each row that are worked out only after a shuffle, and take no room in its window. The groups
+	// do not count them.
+	Derived int64
 	// Parts are the sources that a blend was made of, in order. Other sources have none.
 	Parts []Part
 }

@@ -35,6 +35,7 @@ func (c Checkpoint) DrawDifferences(now Identity, draw *Draw) []error {
 	d.compare("sample", strings.Join(was.Sample, "; "), strings.Join(draw.Sample, "; "))
 	d.compare("balance", was.Balance, draw.Balance)
 	d.compare("order by", was.OrderBy, draw.OrderBy)
+	d.compare("group by length", was.GroupByLength, draw.GroupByLength)
 	if wasWeighted, weighted := len(was.Weights) > 0, len(draw.Weights) > 0; wasWeighted != weighted {
 		d.add(errors.New("only one of the run and the state has weights; a run that may become a blend needs them from its start, " +
 			"even for one source, so set that back, or start without the state"))

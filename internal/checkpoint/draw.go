@@ -10,6 +10,7 @@ type Draw struct {
 	Sample          []string `json:"sample,omitempty"`
 	Balance         string   `json:"balance,omitempty"`
 	OrderBy         string   `json:"order_by,omitempty"`
+	GroupByLength   string   `json:"group_by_length,omitempty"`
 	// Weights are in the order of their steps, and the first is for step 0.
 	Weights []Weights `json:"weights,omitempty"`
 	// Sources are all that the run has had, in the order in which it got them. Every other list of sources follows it.
@@ -87,6 +88,9 @@ type Round struct {
 	Taken   int64 `json:"taken"`
 	Lanes   int64 `json:"lanes"`
 	Granule int64 `json:"granule"`
+	// StepRows and TurnKey are set if rows are grouped by length.
+	StepRows int64  `json:"step_rows,omitempty"`
+	TurnKey  uint64 `json:"turn_key,omitempty,string"`
 	// Counts has each source's rows. Coarse lists the sources that are dealt to the lanes in granules.
 	Counts []int64 `json:"counts"`
 	Coarse []int   `json:"coarse,omitempty"`

@@ -33,6 +33,8 @@ type Job struct {
 	Tables []*Table
 	// Rates has one for each rule of the sample.
 	Rates []float64
+	// Lengths has a code for the length of each of the loader's rows, if they are grouped by it.
+	Lengths []uint8
 
 	Seed      int64
 	NoShuffle bool

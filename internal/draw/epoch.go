@@ -178,6 +178,9 @@ func (e *Epoch) newRound(first int64, counts []int64) *round {
 	stored := checkpoint.Round{
 		Key: e.key(random.ForInterleaving, first).At(0), First: first, Lanes: e.lanes, Granule: e.granule, Counts: counts,
 	}
+	if e.stored.GroupByLength != "" {
+		stored.StepRows, stored.TurnKey = e.stepRows, uint64(e.key(random.ForTurn, 0))
+	}
 	minFine := min(intmath.CeilDiv(sum(counts), maxLarge), e.lanes*e.granule)
 	for source, count := range counts {
 		if count > 0 && count < minFine && count <= e.stored.Sources[source].Latest().LapRows {

@@ -12,9 +12,10 @@ import (
 // A leftover is a stream after a round was cut short. What the round had not delivered moves to the end of the round's
 // positions, so that a position still counts the rows that are used, and all later positions keep their rows.
 type leftover struct {
-	inner stream
-	key   pieceKey
-	rests func() []rest // in the order of their positions
+	inner    stream
+	arranger arranger
+	source   int
+	rests    func() []rest // in the order of their positions
 
 	mu     sync.Mutex
 	latest int     // the rest whose rows are kept, since several lanes may share it
@@ -25,11 +26,13 @@ type leftover struct {
 type rest struct {
 	segment, piece partition.Range // in the inner stream
 	positions      partition.Range // in the leftover
+	lane, before   int64           // as in lanePiece
 	segmentEnd     int64           // in the leftover
 }
 
-func newLeftover(inner stream, r *round, key pieceKey, source int, change checkpoint.Change) *leftover {
-	return &leftover{inner: inner, key: key, rests: sync.OnceValue(func() []rest { return restsOf(inner, r, source, change) })}
+func (p *Plan) newLeftover(inner stream, r *round, source int, change checkpoint.Change) *leftover {
+	rests := sync.OnceValue(func() []rest { return restsOf(inner, r, source, change) })
+	return &leftover{inner: inner, arranger: p.arranger(r), source: source, rests: rests}
 }
 
 // cutShort returns the change that a round makes to a stream when it is cut short, or false if it makes none. The stream
@@ -53,7 +56,7 @@ func restsOf(s stream, r *round, source int, change checkpoint.Change) (rests []
 	taken := r.takenOf(source)
 	position := start + sum(taken)
 	for lane := range r.Lanes {
-		taken[lane] -= r.piece(source, start, partition.Range{Lo: start, Hi: change.From}, lane).Len()
+		taken[lane] -= r.rowsBefore(source, start, partition.Range{Lo: change.From}, lane)
 	}
 	toPlace := sum(taken) // the rows that were delivered from this segment and later ones
 	for segment := range r.segments(s, partition.Range{Lo: change.From, Hi: change.End}) {
@@ -67,7 +70,10 @@ func restsOf(s stream, r *round, source int, change checkpoint.Change) (rests []
 			taken[lane] -= delivered
 			toPlace -= delivered
 			if left := piece.Len() - delivered; left > 0 {
-				rests = append(rests, rest{segment: segment, piece: piece, positions: partition.Range{Lo: position, Hi: position + left}})
+				rests = append(rests, rest{
+					segment: segment, piece: piece, positions: partition.Range{Lo: position, Hi: position + left},
+					lane: lane, before: r.rowsBefore(source, start, segment, lane),
+				})
 				position += left
 			}
 		}
@@ -116,9 +122,9 @@ func (l *leftover) rowsOf(i int) []int64 {
 			rows = append(rows, row)
 		}
 	}
-	permute(l.key, rest.piece.Lo, rows)
+	arrange(l.arranger, lanePiece{rest.lane, rest.piece.Lo, rest.before, l.source, w.ranges}, rows, l.arranger.round.slotFinder())
 	l.latest, l.rows = i, rows[rest.piece.Len()-rest.positions.Len():]
-	if !l.key.inOrder {
+	if !l.arranger.plan.job.NoShuffle {
 		slices.Sort(l.rows)
 	}
 	return l.rows

@@ -91,6 +91,11 @@ func (r *round) piece(source int, start int64, segment partition.Range, lane int
 	return r.pieces(source, start, segment, partition.Range{Lo: lane, Hi: lane + 1})
 }
 
+// rowsBefore returns how many rows a lane has of the segments of a source's run that come before one.
+func (r *round) rowsBefore(source int, start int64, segment partition.Range, lane int64) int64 {
+	return r.piece(source, start, partition.Range{Lo: start, Hi: segment.Lo}, lane).Len()
+}
+
 // A mix says which source each of a lane's rows comes from. Each is spread evenly over the lane.
 type mix struct {
 	sources []int // those that the lane has rows of

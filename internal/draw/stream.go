@@ -114,7 +114,7 @@ func (p *Plan) openStream(source int, rounds map[int]*round) (stream, error) {
 	var all stream = p.newLaps(source, table, files, s.First)
 	for _, change := range s.Changes {
 		if change.Newer == nil {
-			all = newLeftover(all, rounds[change.Round], p.pieceKey(source), source, change)
+			all = p.newLeftover(all, rounds[change.Round], source, change)
 			continue
 		}
 		newer, ok := table.filesOf(*change.Newer)

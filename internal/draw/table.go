@@ -62,6 +62,7 @@ func partOf(layout source.Layout, part source.Part, file, group int) source.Layo
 		Settings: map[string]string{},
 		Selected: layout.Selected ^ random.Mix(part.Selected),
 		Readers:  layout.Readers,
+		Derived:  layout.Derived,
 	}
 	for i := range own.Groups {
 		own.Groups[i].File -= file

@@ -95,6 +95,7 @@ type filledLane struct {
 // A lanePiece is the rows that one lane has of one segment.
 type lanePiece struct {
 	lane, start int64
+	before      int64 // the lane's rows of the source in earlier segments
 	source      int
 	ranges      []partition.Range
 }
@@ -112,13 +113,14 @@ func (e *Epoch) fillLanes(r placed, lanes partition.Range) ([]partition.Range, [
 				}
 				all.ranges = all.ranges[len(all.ranges):]
 				e.streams[source].walk(&all, positions)
-				pieces = append(pieces, lanePiece{lane, positions.Lo, source, all.ranges})
+				pieces = append(pieces, lanePiece{lane, positions.Lo, r.rowsBefore(source, r.starts[source], segment, lane), source, all.ranges})
 			}
 		}
 	}
 
 	window := newNumbering(pieces)
 	bySource := make([][]uint32, lanes.Len()) // each lane's rows, one source after another
+	slotsOf := r.slotFinder()
 	for _, piece := range pieces {
 		rows := &bySource[piece.lane-lanes.Lo]
 		if *rows == nil {
@@ -126,7 +128,7 @@ func (e *Epoch) fillLanes(r placed, lanes partition.Range) ([]partition.Range, [
 		}
 		first := len(*rows)
 		*rows = window.append(*rows, piece.ranges)
-		permute(e.pieceKey(piece.source), piece.start, (*rows)[first:])
+		arrange(e.arranger(r.round), piece, (*rows)[first:], slotsOf)
 	}
 
 	filled := make([]filledLane, lanes.Len())

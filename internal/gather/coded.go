@@ -50,8 +50,14 @@ func plainType(typ arrow.DataType) arrow.DataType {
 	if isCoded(typ) {
 		return typ.(*arrow.DictionaryType).ValueType
 	}
+	if item := piecesOf(typ); item != nil {
+		return item.plain
+	}
 	return typ
 }
+
+// standsIn reports whether a type is that of a coded array, or of one from [NewPieces].
+func standsIn(typ arrow.DataType) bool { return isCoded(typ) || piecesOf(typ) != nil }
 
 // PlainSchema returns the schema that a record with coded columns stands in for.
 func PlainSchema(schema *arrow.Schema) *arrow.Schema {
@@ -69,7 +75,7 @@ func withCoding(schema *arrow.Schema, typeOf func(field int) arrow.DataType) *ar
 	var fields []arrow.Field
 	for i := range schema.NumFields() {
 		typ := typeOf(i)
-		if isCoded(typ) == isCoded(schema.Field(i).Type) {
+		if standsIn(typ) == standsIn(schema.Field(i).Type) {
 			continue
 		}
 		if fields == nil {
@@ -87,7 +93,7 @@ func withCoding(schema *arrow.Schema, typeOf func(field int) arrow.DataType) *ar
 // Decode replaces each array that is coded by its plain values, and releases it.
 func Decode(mem memory.Allocator, arrays []arrow.ArrayData) error {
 	for i, data := range arrays {
-		if IsCoded(data) {
+		if standsIn(data.DataType()) {
 			plain, err := decode(mem, data)
 			if err != nil {
 				return err
@@ -159,6 +165,9 @@ func wastesDictionary(data arrow.ArrayData) bool {
 // DecodingRows is [NewColumn] for parts of which any may be coded, each with its own dictionary. Its gathers give plain
 // values, and only [Column.Rows] may be used.
 func DecodingRows(parts []arrow.ArrayData) *Column {
+	if i := slices.IndexFunc(parts, isPieces); i >= 0 {
+		return numbering(parts, piecesOf(parts[i].DataType()))
+	}
 	if !slices.ContainsFunc(parts, IsCoded) {
 		return NewColumn(parts)
 	}
@@ -189,6 +198,9 @@ func DecodingRows(parts []arrow.ArrayData) *Column {
 // Decoding is [NewColumn] for parts that may be coded, all with one dictionary. Its gathers give plain values. If the
 // parts are coded, only [Column.Spans] may be used.
 func Decoding(parts []arrow.ArrayData) *Column {
+	if isPieces(parts[0]) {
+		return DecodingRows(parts)
+	}
 	if !IsCoded(parts[0]) {
 		return NewColumn(parts)
 	}

@@ -16,6 +16,9 @@ func CopySize(data arrow.ArrayData, lo, hi int) int64 {
 	if IsCoded(data) {
 		return decodedSize(data, lo, hi, 1)
 	}
+	if isPieces(data) {
+		return int64(hi-lo) * FixedSize(plainType(data.DataType()))
+	}
 	return size(data, lo, hi, copySizeOfShared)
 }
 

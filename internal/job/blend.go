@@ -27,7 +27,7 @@ func (s Spec) inputs() ([]Input, error) {
 	case len(s.Weights) == 0 && len(s.PerSource) > 0:
 		return []Input{s.Input}, option.Errorf("%s is for a blend; give %s too", option.Name("per_source"), option.Name("weights"))
 	case s.Blend != nil:
-		return s.Blend, checkSelections(s.Blend)
+		return s.Blend, checkSavedFiles(s.Blend)
 	case len(s.Weights) == 0 || len(s.Sources) == 0:
 		return []Input{s.Input}, nil
 	}
@@ -40,13 +40,14 @@ func (s Spec) inputs() ([]Input, error) {
 	for _, text := range s.PerSource {
 		problems = append(problems, about("per_source", setOwnOption(inputs, text)))
 	}
-	return inputs, errors.Join(append(problems, checkSelections(inputs))...)
+	return inputs, errors.Join(append(problems, checkSavedFiles(inputs))...)
 }
 
 // ownOptions are those that each source of a blend may have a value of its own for.
 var ownOptions = []string{
 	"columns", "filter", "split", "subset", "split_key", "split_seed", "selection", "snapshot", "branch",
 	"measurement", "layer", "var_filter", "timestamp", "s3_endpoint", "s3_region",
+	"pack_mode", "pack_eos", "pack_overflow", "pack_index",
 }
 
 // setOwnOption applies text such as "1:filter=stars > 10". An empty value takes back the one that all sources share.
@@ -78,6 +79,7 @@ func setFromText(target reflect.Value, text string) error {
 	case target.Kind() == reflect.Slice:
 		target.Set(reflect.ValueOf(option.SplitList(text, ',')))
 	default:
+		target.SetZero() // or a pointer would be shared with the other sources
 		if json.Unmarshal([]byte(text), target.Addr().Interface()) != nil {
 			return fmt.Errorf("%q is no whole number", text)
 		}
@@ -85,14 +87,16 @@ func setFromText(target reflect.Value, text string) error {
 	return nil
 }
 
-// checkSelections refuses one file for the selected rows of two sources.
-func checkSelections(inputs []Input) error {
+// checkSavedFiles refuses one file for the selected rows or the pack index of two sources.
+func checkSavedFiles(inputs []Input) error {
 	seen := map[string]bool{}
 	for _, in := range inputs {
-		if in.Selection != "" && seen[in.Selection] {
-			return option.Errorf("%s is %q for several sources; give each a file of its own", option.Name("selection"), in.Selection)
+		for _, file := range []struct{ option, path string }{{"selection", in.Selection}, {"pack_index", in.PackIndex}} {
+			if file.path != "" && seen[file.path] {
+				return option.Errorf("%s is %q for several sources; give each a file of its own", option.Name(file.option), file.path)
+			}
+			seen[file.path] = true
 		}
-		seen[in.Selection] = true
 	}
 	return nil
 }
@@ -134,8 +138,11 @@ func (j *Job) openBlend(ctx context.Context, spec Spec, inputs []Input) error {
 	}
 
 	formats := map[string]bool{}
-	for _, one := range opened {
+	for i, one := range opened {
 		formats[one.Format] = true
+		for _, p := range one.Packs {
+			j.Packs = append(j.Packs, Pack{names[i], p.Counts})
+		}
 	}
 	j.Format = "a blend of " + strings.Join(slices.Sorted(maps.Keys(formats)), " and ")
 	j.Name = nameOf(names, "")

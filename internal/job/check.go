@@ -11,6 +11,7 @@ import (
 	"github.com/millrace-io/millrace/internal/option"
 	"github.com/millrace-io/millrace/source"
 	"github.com/millrace-io/millrace/source/open"
+	"github.com/millrace-io/millrace/source/pack"
 	"github.com/millrace-io/millrace/source/remote"
 	"github.com/millrace-io/millrace/transform"
 	"github.com/millrace-io/millrace/transform/sql"
@@ -85,6 +86,9 @@ func (s Input) openOptions(speed Speed) (open.Options, error) {
 		Workers: speed.Workers, Memory: min(int64(speed.Memory), maxScanMemory),
 		Snapshot: s.Snapshot, Branch: s.Branch,
 		Measurement: s.Measurement, Layer: s.Layer, VarFilter: varFilter, Timestamp: s.Timestamp, TileDBConfig: s.TileDBConfig,
+		Pack: pack.Options{
+			Column: s.Pack, Length: s.PackLength, Mode: s.PackMode, EOS: s.PackEOS, Overflow: s.PackOverflow, Fill: s.PackFill, Index: s.PackIndex,
+		},
 		Storage: s.storage(), Token: s.Token, InMemory: s.Table,
 	}
 	// After a syntax error it would seem that nothing selects rows.

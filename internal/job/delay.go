@@ -14,6 +14,7 @@ type slowable interface {
 	source.Projector
 	source.Sparse
 	source.Subsetter
+	source.Measurer
 }
 
 // delayed is a source on slow storage.

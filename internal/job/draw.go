@@ -17,9 +17,10 @@ type Drawing struct {
 	// Blend, if set, has the options of each source, in place of Sources and PerSource.
 	Blend []Input `kong:"-" json:"-"`
 
-	Sample  []string `group:"Blends" json:"sample,omitempty" sep:"none" placeholder:"'RATE:EXPR'" help:"Draw the rows that match at this rate, afresh in each epoch; repeatable."`
-	Balance string   `group:"Blends" json:"balance,omitempty" placeholder:"COLUMN" help:"Give every class of this column the same share."`
-	OrderBy string   `group:"Blends" json:"order_by,omitempty" placeholder:"COLUMN" help:"Take this column's values in order, shuffled within each."`
+	Sample        []string `group:"Blends" json:"sample,omitempty" sep:"none" placeholder:"'RATE:EXPR'" help:"Draw the rows that match at this rate, afresh in each epoch; repeatable."`
+	Balance       string   `group:"Blends" json:"balance,omitempty" placeholder:"COLUMN" help:"Give every class of this column the same share."`
+	OrderBy       string   `group:"Blends" json:"order_by,omitempty" placeholder:"COLUMN" help:"Take this column's values in order, shuffled within each."`
+	GroupByLength string   `group:"Packing" json:"group_by_length,omitempty" placeholder:"COLUMN" help:"Batch rows whose lists or strings here are of similar length."`
 
 	NewWeights bool `group:"Checkpoints" json:"new_weights,omitempty" help:"Let a resume change the weights, the sources and --steps."`
 	NewData    bool `group:"Checkpoints" json:"new_data,omitempty" help:"Let a resume take in files that were added."`
@@ -27,7 +28,7 @@ type Drawing struct {
 
 // addTo parses the drawing's options into a loader's.
 func (d Drawing) addTo(opts *millrace.Options, sources int) error {
-	opts.Balance, opts.OrderBy = d.Balance, d.OrderBy
+	opts.Balance, opts.OrderBy, opts.GroupByLength = d.Balance, d.OrderBy, d.GroupByLength
 	opts.NewWeights, opts.NewData = d.NewWeights, d.NewData
 	var problems []error
 	for _, text := range d.Sample {

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-io/millrace/internal/redact"
 	"github.com/millrace-io/millrace/source"
 	"github.com/millrace-io/millrace/source/open"
+	"github.com/millrace-io/millrace/source/pack"
 	"github.com/millrace-io/millrace/source/remote"
 )
 
@@ -24,10 +25,18 @@ type Job struct {
 	// Table is the source that its format's package opened, such as a *soma.Source, or the first of a blend.
 	// Closing the job closes it.
 	Table source.Source
+	// Packs says what packing does with each source that is packed.
+	Packs []Pack
 	// Options are ready for [millrace.New]. The caller may append transforms, and set Epochs.
 	Options millrace.Options
 
 	fittedFile string // where to save the fitted parameters, or ""
+}
+
+// A Pack is the counts of one source.
+type Pack struct {
+	Source string `json:"source"`
+	pack.Counts
 }
 
 // Open checks a spec and opens its source. Wrong options give a [UsageError].
@@ -74,6 +83,9 @@ func (j *Job) openInput(ctx context.Context, spec Spec, in Input, resume *millra
 	j.Name = nameOf(in.Sources, src.Format())
 	j.Table = src.Native()
 	j.Source = src
+	if counts := src.Packed(); counts != nil {
+		j.Packs = []Pack{{j.Name, *counts}}
+	}
 	if spec.ReadDelay > 0 {
 		j.Source = delayed{src, time.Duration(spec.ReadDelay)}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace-io/millrace"
 	"github.com/millrace-io/millrace/source"
+	"github.com/millrace-io/millrace/source/pack"
 )
 
 // A Spec is a job's options. Each is a pipebench flag and a JSON key of the same words. Zero means the default.
@@ -40,6 +41,14 @@ type Input struct {
 	SplitSeed uint64   `group:"Selection" json:"split_seed,omitempty" placeholder:"N" help:"Another split of the same shares."`
 	Selection string   `group:"Selection" json:"selection,omitempty" placeholder:"FILE" help:"Keep the selected row numbers here, and load them next time."`
 	RowIDs    bool     `group:"Selection" json:"row_ids,omitempty" name:"row-ids" help:"Add the column _row: each row's number in the source, before any filter or split."`
+
+	Pack         string             `group:"Packing" json:"pack,omitempty" placeholder:"COLUMN" help:"Pack this column's lists of tokens into sequences of one length."`
+	PackLength   int                `group:"Packing" json:"pack_length,omitempty" placeholder:"N" help:"The tokens in a sequence."`
+	PackMode     pack.Mode          `group:"Packing" json:"pack_mode,omitempty" placeholder:"concat|fit" help:"Join and cut the documents (the default), or keep them whole."`
+	PackEOS      *int64             `group:"Packing" json:"pack_eos,omitempty" name:"pack-eos" placeholder:"ID" help:"Put this token after each document."`
+	PackOverflow pack.Overflow      `group:"Packing" json:"pack_overflow,omitempty" placeholder:"split|truncate|drop" help:"What fit does with a document that is too long."`
+	PackFill     map[string]float64 `group:"Packing" json:"pack_fill,omitempty" mapsep:"," placeholder:"COLUMN=VALUE" help:"A packed column's padding (default: the end token or 0; -100 for labels)."`
+	PackIndex    string             `group:"Packing" json:"pack_index,omitempty" placeholder:"FILE" help:"Keep the counts from a scan of the lengths here, and load them next time."`
 
 	Transform []string `group:"Transforms" json:"transform,omitempty" sep:"none" placeholder:"'NAME(ARG, KEY=VALUE)'" help:"Apply a transform; repeatable. 'pipebench transforms' lists them."`
 	SQL       string   `group:"Transforms" json:"sql,omitempty" name:"sql" placeholder:"QUERY" help:"Then run this query on the table 'batch'."`

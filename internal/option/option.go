@@ -69,10 +69,14 @@ func (m Mention) In(style Style) string {
 	return field(m.name) + ": " + value
 }
 
-var initialisms = map[string]string{"ids": "IDs", "sql": "SQL", "s3": "S3", "tiledb": "TileDB"}
+var initialisms = map[string]string{"ids": "IDs", "eos": "EOS", "sql": "SQL", "s3": "S3", "tiledb": "TileDB"}
 
 // field returns the name of an option's field in Go.
 func field(name string) string {
+	if name == "pack" { // it and the options that start with it are the fields of pack.Options
+		return "Column"
+	}
+	name = strings.TrimPrefix(name, "pack_")
 	var b strings.Builder
 	for word := range strings.SplitSeq(name, "_") {
 		if initialism, ok := initialisms[word]; ok {

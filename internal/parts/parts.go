@@ -23,6 +23,12 @@ type Trimmer interface {
 	Trim(columns []int)
 }
 
+// A Measurer is a part that is a [source.Measurer] for any of its columns.
+type Measurer interface {
+	Items(column, group int) (source.ItemCount, bool)
+	Lengths(ctx context.Context, column, group int) ([]uint32, error)
+}
+
 // A Nester is a part that can read a struct's field without the others.
 type Nester interface {
 	// Child returns a column that stands for the ith field of a struct column, if the field can be read alone. Its

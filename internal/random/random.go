@@ -24,6 +24,7 @@ const (
 	ForSample
 	ForPass
 	ForRow
+	ForTurn
 )
 
 // NewKey hashes its arguments in turn, so that no two lists of them share a stream.

@@ -187,6 +187,6 @@ func (b *Budget) fitReads(n needs, total, left float64) {
 // UsableReaders returns how many reads of a size the budget lets be in flight.
 func (b Budget) UsableReaders(s Sizes, readBytes int64) int {
 	windows := int64(planned * float64(b.Windows))
-	mixedAndDelivered := min(2*s.RankWindow*s.RowBytes, windows/2)
+	mixedAndDelivered := min(2*s.RankWindow*s.WindowRowBytes, windows/2)
 	return int(min(int64(b.Readers), (windows-mixedAndDelivered)/max(readBytes, 1)))
 }

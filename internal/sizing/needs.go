@@ -32,7 +32,7 @@ type needs struct {
 func newNeeds(job Job, s Sizes, b Budget) needs {
 	n := needs{job: job, sizes: s, budget: b, rankRows: max(intmath.CeilDiv(s.Rows, int64(job.WorldSize)), 1)}
 	windowRows := intmath.CeilDiv(n.rankRows, intmath.CeilDiv(n.rankRows, s.RankWindow)) // a rank's windows are of equal size
-	n.window = n.bytes(windowRows, s.RowBytes+costs.IndexBytes) * (1 + windowSizeVariation)
+	n.window = n.bytes(windowRows, s.WindowRowBytes+costs.IndexBytes) * (1 + windowSizeVariation)
 
 	read := min(costs.ReadBytes, n.window)
 	if job.NoShuffle {

@@ -86,7 +86,7 @@ func (sh shuffler) chooseChunk(job Job, s shuffle) shuffle {
 }
 
 func (s Sizes) usualWindow(job Job) shuffle {
-	fit := max(windowBytes/(s.RowBytes+costs.IndexBytes), 1)
+	fit := max(windowBytes/(s.WindowRowBytes+costs.IndexBytes), 1)
 	switch {
 	case job.WindowSize > 0:
 		return shuffle{window: job.WindowSize, windowReason: "as given"}
@@ -95,7 +95,7 @@ func (s Sizes) usualWindow(job Job) shuffle {
 	case fit > windowRows:
 		return shuffle{window: windowRows, windowReason: "the most rows that a usual window holds"}
 	}
-	return shuffle{window: fit, windowReason: fmt.Sprintf("as many rows of %d bytes as fit in 256 MiB", s.RowBytes)}
+	return shuffle{window: fit, windowReason: fmt.Sprintf("as many rows of %d bytes as fit in 256 MiB", s.WindowRowBytes)}
 }
 
 // cheapest returns the smallest window whose chunks are cheap to read, or nearly as cheap as those of any other.

@@ -46,6 +46,8 @@ type Sizes struct {
 	Rows int64
 	// RowBytes and OutputRowBytes estimate a row before and after the transforms.
 	RowBytes, OutputRowBytes int64
+	// WindowRowBytes is what a row takes in a window.
+	WindowRowBytes int64
 
 	Batch, TransformBatch, Chunk, Window int64
 	// RankWindow is the most rows of a window that one rank holds. It is less than Window only under a global batch.
@@ -71,6 +73,10 @@ func Choose(job Job) Sizes {
 // newSizes returns all sizes but those of the shuffle.
 func newSizes(job Job, rows, rowBytes int64) Sizes {
 	s := Sizes{Rows: rows, RowBytes: rowBytes, Batch: job.BatchSize}
+	s.WindowRowBytes = rowBytes
+	if !job.NoShuffle {
+		s.WindowRowBytes = max(rowBytes-job.Layout.Derived, 1)
+	}
 	// What strings and lists point at is taken to pass through the transforms.
 	s.OutputRowBytes = max(s.RowBytes-fixedBytes(job.In)+fixedBytes(job.Out), 1)
 	s.TransformBatch = s.chooseTransformBatch(job)
@@ -79,7 +85,7 @@ func newSizes(job Job, rows, rowBytes int64) Sizes {
 
 // RowBytes estimates a row of a source.
 func RowBytes(layout source.Layout, schema *arrow.Schema) int64 {
-	mean := layout.Bytes() / max(layout.Rows(), 1)
+	mean := layout.Bytes()/max(layout.Rows(), 1) + layout.Derived
 	return max(mean, fixedBytes(schema), 1)
 }
 

@@ -44,6 +44,7 @@ type opened struct {
 	Plan     millrace.Plan   `json:"plan"`
 	Fitted   millrace.Fitted `json:"fitted"`
 	Warnings []string        `json:"warnings"`
+	Packs    []job.Pack      `json:"packs"`
 }
 
 func (s *session) open(encoded []byte) (any, error) {
@@ -131,6 +132,7 @@ func (s *session) openLoader(req request) (*opened, error) {
 		Plan:      plan,
 		Fitted:    loader.Fitted(),
 		Warnings:  job.Warnings(loader, option.Keywords),
+		Packs:     s.job.Packs,
 	}, nil
 }
 

@@ -18,13 +18,13 @@ from millrace import Loader
 
 
 @contextlib.contextmanager
-def launched(*command):
+def launched(*command, **options):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = str(probe.getsockname()[1])
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     env = os.environ | {"GLOO_SOCKET_IFNAME": loopback, "OMP_NUM_THREADS": "1"}
     env |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "PET_MASTER_ADDR": "127.0.0.1", "PET_MASTER_PORT": port}
-    with subprocess.Popen([sys.executable, *map(str, command)], env=env) as process:
+    with subprocess.Popen([sys.executable, *map(str, command)], env=env, **options) as process:
         try:
             yield process
         finally:
@@ -67,6 +67,35 @@ def test_torchrun_killed_on_three_ranks_and_resumed_on_two(tmp_path):
         trained = [i for steps in before + after for step in steps if step["epoch"] == epoch for i in step["ids"]]
         assert sorted(trained) == list(range(rows))
     assert mean(step["loss"] for step in after[0][-50:]) < mean(step["loss"] for step in before[0][:5]) / 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the ranks in /proc")
+def test_a_language_model_killed_on_four_ranks_and_on_two_has_the_unbroken_runs_losses(tmp_path):
+    example = ROOT / "python/examples/language_model.py"
+    for corpus, text in ("web", "README.md"), ("code", "loader.go"):
+        subprocess.run([sys.executable, example, "tokenise", ROOT / text, tmp_path / corpus], check=True)
+
+    def losses(ranks, checkpoint, kill_after=None):
+        """Return the loss of each step, as far as the run gets."""
+        train = [example, "train", tmp_path / "web", tmp_path / "code", tmp_path / checkpoint]
+        found = {}
+        with launched(
+            "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--", *train, stdout=subprocess.PIPE
+        ) as job:
+            for entry in map(json.loads, job.stdout):
+                found[entry["step"]] = entry["loss"]
+                if entry["step"] == kill_after:
+                    os.kill(
+                        int(Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()[-1]), signal.SIGKILL
+                    )
+            assert (job.wait(60) == 0) == (kill_after is None)
+        return found
+
+    unbroken = losses(1, "unbroken.pt")
+    legs = [losses(4, "broken.pt", 23), losses(2, "broken.pt", 64), losses(1, "broken.pt")]
+    assert 20 < min(legs[1]) < 60 < min(legs[2]) < max(legs[2]) == 120
+    assert legs[0] | legs[1] | legs[2] == pytest.approx(unbroken, rel=1e-4)
+    assert unbroken[120] < unbroken[1] * 0.7
 
 
 def test_lightning_on_two_ranks_stopped_and_resumed(tmp_path):

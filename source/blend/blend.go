@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -129,6 +130,7 @@ func (b *blend) joinLayouts() {
 		files += len(part.Source.Layout().Files)
 	}
 	b.layout.Files = make([]source.File, 0, files)
+	b.layout.Derived = math.MaxInt64
 	next := 0
 	for _, part := range b.parts {
 		own := part.Source.Layout()
@@ -142,6 +144,7 @@ func (b *blend) joinLayouts() {
 			file.Name = part.Name + ": " + file.Name
 			b.layout.Files = append(b.layout.Files, file)
 		}
+		b.layout.Derived = min(b.layout.Derived, own.Derived)
 		b.layout.Readers = max(b.layout.Readers, own.Readers)
 		b.layout.Parts = append(b.layout.Parts, source.Part{
 			Name: part.Name, Files: len(own.Files), Groups: len(own.Groups), Settings: own.Settings, Selected: own.Selected,
@@ -168,6 +171,14 @@ func (b *blend) Read(ctx context.Context, req source.Request) (source.Result, er
 // ReadCoded is as [source.ReadCoded].
 func (b *blend) ReadCoded(ctx context.Context, req source.Request) (source.Result, error) {
 	return source.ReadCoded(ctx, b.joined, req)
+}
+
+func (b *blend) Items(group int) (source.ItemCount, bool) {
+	return b.joined.(source.Measurer).Items(group)
+}
+
+func (b *blend) Lengths(ctx context.Context, group int) ([]uint32, error) {
+	return b.joined.(source.Measurer).Lengths(ctx, group)
 }
 
 // FileRow implements [source.Sparse].

@@ -2,6 +2,7 @@ package blend
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -88,6 +89,20 @@ func repeat(mem memory.Allocator, value int32, n int) arrow.ArrayData {
 		values[i] = value
 	}
 	return array.NewData(arrow.PrimitiveTypes.Int32, n, []*memory.Buffer{nil, buffer}, nil, 0, 0)
+}
+
+func (n numbered) Items(column, group int) (source.ItemCount, bool) {
+	if measurer, ok := n.src.(source.Measurer); ok && column == 0 {
+		return measurer.Items(group)
+	}
+	return source.ItemCount{}, false
+}
+
+func (n numbered) Lengths(ctx context.Context, column, group int) ([]uint32, error) {
+	if measurer, ok := n.src.(source.Measurer); ok && column == 0 {
+		return measurer.Lengths(ctx, group)
+	}
+	return nil, errors.ErrUnsupported
 }
 
 // Dictionaries reads one row, since all of a source's records have the same dictionaries.

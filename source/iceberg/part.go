@@ -22,7 +22,7 @@ import (
 )
 
 // A part is a Parquet file seen through a reader. It is a [table.Part], a [table.Zoner], a [parts.Coder], a
-// [parts.Trimmer] and a [parts.Nester].
+// [parts.Trimmer], a [parts.Measurer] and a [parts.Nester].
 type part struct {
 	*parquetread.File
 	*reader
@@ -61,6 +61,20 @@ func (p *part) stored(columns []int) []int {
 }
 
 func (p *part) Trim(columns []int) { p.File.Trim(p.stored(columns)) }
+
+func (p *part) Items(column, group int) (source.ItemCount, bool) {
+	if at, stored := p.places[column]; stored {
+		return p.File.Items(at, group)
+	}
+	return source.ItemCount{}, false
+}
+
+func (p *part) Lengths(ctx context.Context, column, group int) ([]uint32, error) {
+	if at, stored := p.places[column]; stored {
+		return p.File.Lengths(ctx, at, group)
+	}
+	return nil, errors.ErrUnsupported
+}
 
 func (p *part) Groups(ctx context.Context, columns []int) ([]source.Group, error) {
 	var growth int64 // bytes in each row, of the columns that the file lacks

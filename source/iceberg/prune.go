@@ -49,7 +49,7 @@ func (v *view) term(t filter.Term, usable func(id int) bool) ice.BooleanExpressi
 // leaf translates a test of one field. It is always true if iceberg-go cannot be trusted to prune by the test.
 func (v *view) leaf(t filter.Term, usable func(id int) bool) ice.BooleanExpression {
 	field, ok := v.primitiveAt(t.Path)
-	if !ok || !usable(field.ID) || v.promoted(field) {
+	if !ok || t.Length || !usable(field.ID) || v.promoted(field) {
 		return ice.AlwaysTrue{}
 	}
 	column := ice.Reference(strings.Join(t.Path, "."))

@@ -6,12 +6,14 @@
 package open
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/millrace-io/millrace/internal/alias"
 	"github.com/millrace-io/millrace/internal/redact"
 	"github.com/millrace-io/millrace/source"
+	"github.com/millrace-io/millrace/source/pack"
 	"github.com/millrace-io/millrace/source/remote"
 )
 
@@ -23,6 +25,7 @@ type Source struct {
 	format string
 	native source.Source
 	store  *remote.Store
+	packed *pack.Counts
 }
 
 type readsAs = alias.Alias
@@ -57,23 +60,31 @@ func openWith(ctx context.Context, store *remote.Store, opts Options, locations 
 	if err != nil {
 		return nil, err
 	}
-	selected, err := selectRows(ctx, native, req.Options)
-	if err != nil {
+	src := &Source{format: format.name, native: native, store: store}
+	if src.Selected, err = src.selectRows(ctx, native, req.Options); err != nil {
 		return nil, err
 	}
-	src := &Source{Selected: selected, format: format.name, native: native, store: store}
-	src.readsAs = alias.New(src, selected)
+	src.readsAs = alias.New(src, src.Selected)
 	return src, nil
 }
 
-// selectRows applies the filter and the split, and adds the row ids. If it fails, it closes src.
-func selectRows(ctx context.Context, src source.Source, opts Options) (*source.Selected, error) {
+// selectRows applies the filter and the split, packs, and adds the row ids. If it fails, it closes src.
+func (s *Source) selectRows(ctx context.Context, src source.Source, opts Options) (*source.Selected, error) {
 	if opts.selects() {
 		selected, err := source.Select(ctx, src, opts.selection())
 		if err != nil {
 			return nil, errors.Join(err, src.Close())
 		}
 		src = selected
+	}
+	if opts.Pack.Column != "" {
+		opts.Pack.KeepOthers = opts.Pack.KeepOthers || len(opts.Columns) > 0
+		opts.Pack.Workers = cmp.Or(opts.Pack.Workers, opts.Workers)
+		packed, err := pack.New(ctx, src, opts.Pack)
+		if err != nil {
+			return nil, errors.Join(err, src.Close())
+		}
+		src, s.packed = packed, new(packed.Counts())
 	}
 	if opts.RowIDs {
 		numbered, err := source.WithRowIDs(src)
@@ -94,6 +105,9 @@ func (s *Source) Format() string { return s.format }
 // Native returns the source that the format's package opened, such as an *iceberg.Source or a *soma.Source. Use it for
 // what only that format knows. It may have rows that the options leave out, and it is closed with s.
 func (s *Source) Native() source.Source { return s.native }
+
+// Packed returns what packing does with the rows, or nil if they are not packed.
+func (s *Source) Packed() *pack.Counts { return s.packed }
 
 // Close frees the source and its connections.
 func (s *Source) Close() error { return errors.Join(s.Selected.Close(), s.store.Close()) }

@@ -10,6 +10,7 @@ import (
 	"github.com/millrace-io/millrace/filter"
 	"github.com/millrace-io/millrace/internal/option"
 	"github.com/millrace-io/millrace/source"
+	"github.com/millrace-io/millrace/source/pack"
 	"github.com/millrace-io/millrace/source/remote"
 )
 
@@ -26,7 +27,9 @@ type Options struct {
 	Subset string
 	// Selection is a local file that keeps the rows that Filter and Split select, as in [source.Selection].
 	Selection string
-	// RowIDs adds the column [source.RowColumn].
+	// Pack, if it names a column, packs the selected rows into sequences. If Columns are given, they are all kept.
+	Pack pack.Options
+	// RowIDs adds the column [source.RowColumn]. It numbers the sequences of a pack.
 	RowIDs bool
 	// Workers and Memory limit the scan for the selected rows, as in [source.Selection].
 	Workers int
@@ -79,7 +82,7 @@ func (o Options) Validate() error {
 	if o.Timestamp < 0 {
 		report("%s is %d; give milliseconds since 1970", option.Name("timestamp"), o.Timestamp)
 	}
-	return wrongOptions(problems...)
+	return wrongOptions(append(problems, o.Pack.Validate())...)
 }
 
 var exampleSplit = option.Set("split", "train=0.9,val=0.1")

@@ -53,7 +53,8 @@ func OpenPart(ctx context.Context, file files.File) (table.Part, error) {
 }
 
 var (
-	_ table.Zoner   = (*parquetread.File)(nil)
-	_ parts.Coder   = (*parquetread.File)(nil)
-	_ parts.Trimmer = (*parquetread.File)(nil)
+	_ table.Zoner    = (*parquetread.File)(nil)
+	_ parts.Coder    = (*parquetread.File)(nil)
+	_ parts.Measurer = (*parquetread.File)(nil)
+	_ parts.Trimmer  = (*parquetread.File)(nil)
 )

@@ -14,6 +14,7 @@ import (
 	"github.com/millrace-io/millrace/internal/parts"
 	"github.com/millrace-io/millrace/partition"
 	"github.com/millrace-io/millrace/source"
+	"github.com/millrace-io/millrace/source/internal/kept"
 )
 
 // A view is some columns of a table, as a source.
@@ -142,7 +143,7 @@ func (v *view) read(ctx context.Context, req source.Request, coded bool) (source
 	if err != nil {
 		return source.Result{}, err
 	}
-	if err := checkRanges(req.Ranges, v.layout.Groups[req.Group].Rows); err != nil {
+	if err := kept.CheckRanges(req.Ranges, v.layout.Groups[req.Group].Rows); err != nil {
 		return source.Result{}, err
 	}
 	if err := ctx.Err(); err != nil {
@@ -170,18 +171,6 @@ func (v *view) read(ctx context.Context, req source.Request, coded bool) (source
 	return parts.Convert(stored, func(record arrow.RecordBatch) (arrow.RecordBatch, error) {
 		return v.deliver(req.Mem, member, record)
 	})
-}
-
-// checkRanges checks a request's ranges against a group of n rows.
-func checkRanges(ranges []partition.Range, n int64) error {
-	var end int64
-	for _, r := range ranges {
-		if r.Lo < end || r.Len() <= 0 || r.Hi > n {
-			return fmt.Errorf("rows %v are out of order, or outside a group of %d", r, n)
-		}
-		end = r.Hi
-	}
-	return nil
 }
 
 // checkCount checks that a part gave as many rows as it was asked for.

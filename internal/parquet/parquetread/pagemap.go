@@ -178,7 +178,7 @@ func (s *scratch) scanHeaders(c *chunk, leaf *node, rows, blockSize int64) (page
 // countRows returns how many rows start in a page of lists, and whether it starts within a row. The header of a V2 page
 // has a count of rows, but it is not used, since some writers split rows between V2 pages too.
 func (s *scratch) countRows(p *page, c *chunk, leaf *node, readTo int64) (rows int64, continues bool, err error) {
-	levels, err := s.repetitionLevels(p, c, leaf, readTo)
+	levels, _, err := s.pageLevels(p, c, leaf, readTo, false)
 	if err != nil {
 		return 0, false, err
 	}
@@ -195,40 +195,53 @@ func (s *scratch) countRows(p *page, c *chunk, leaf *node, readTo int64) (rows i
 	return rows, continues, nil
 }
 
-// repetitionLevels returns a decoder of a page's repetition levels. It reads as little else as the codec allows.
-func (s *scratch) repetitionLevels(p *page, c *chunk, leaf *node, readTo int64) (hybrid, error) {
+// pageLevels returns a decoder of a page's repetition levels, and with both set of its definition levels. It reads as
+// little else as the codec allows.
+func (s *scratch) pageLevels(p *page, c *chunk, leaf *node, readTo int64, both bool) (rep, def hybrid, err error) {
 	if p.Type == format.DataPageV2 {
-		data, err := s.pages.view(p.body.lo, int(p.V2.RepLength), readTo)
+		repEnd, defEnd := p.V2.RepLength, p.V2.RepLength+p.V2.DefLength*int32(oneIf(both))
+		data, err := s.pages.view(p.body.lo, int(defEnd), readTo)
 		if err != nil {
-			return hybrid{}, err
+			return rep, def, err
 		}
-		return levelDecoder(data[:p.V2.RepLength], leaf.rep), nil
+		return levelDecoder(data[:repEnd], leaf.rep), levelDecoder(data[repEnd:defEnd], leaf.def), nil
 	}
-	data, err := s.inflateRepetitionLevels(p, c, leaf, readTo)
+	data, err := s.inflateLevels(p, c, leaf, readTo, both)
 	if err != nil {
-		return hybrid{}, err
+		return rep, def, err
 	}
-	levels, _, err := cutLevels(data, p.V1.RepEncoding, p.entries(), leaf.rep)
-	return levels, err
+	rep, data, err = cutLevels(data, p.V1.RepEncoding, p.entries(), leaf.rep)
+	if both && err == nil {
+		def, _, err = cutLevels(data, p.V1.DefEncoding, p.entries(), leaf.def)
+	}
+	return rep, def, err
 }
 
-// inflateRepetitionLevels decompresses a V1 page at least up to the end of its repetition levels. It tries longer and
-// longer starts of the page, and then all of it. A page with a checksum is always read whole, so that it can be verified.
-func (s *scratch) inflateRepetitionLevels(p *page, c *chunk, leaf *node, readTo int64) ([]byte, error) {
+// inflateStart decompresses a V1 page's levels from the start of its body, and reports whether that holds them.
+func (s *scratch) inflateStart(start []byte, p *page, c *chunk, leaf *node, both bool) bool {
+	size := 0
+	// grow adds the levels that follow those found so far.
+	grow := func(encoding format.Encoding, maxLevel uint8) bool {
+		if size+4 > int(p.Uncompressed) || !decompressStart(c.codec, s.inflated.reset(size+4), start) {
+			return false
+		}
+		more, err := levelsSize(s.inflated.bytes()[size:], encoding, p.entries(), maxLevel)
+		size += more
+		return err == nil && size <= int(p.Uncompressed)
+	}
+	found := grow(p.V1.RepEncoding, leaf.rep) && (!both || grow(p.V1.DefEncoding, leaf.def))
+	return found && decompressStart(c.codec, s.inflated.reset(size), start)
+}
+
+// inflateLevels decompresses a V1 page at least up to the end of the levels that [scratch.pageLevels] needs. It tries longer
+// and longer starts of the page, and then all of it. A page with a checksum is always read whole, so that it can be verified.
+func (s *scratch) inflateLevels(p *page, c *chunk, leaf *node, readTo int64, both bool) ([]byte, error) {
 	for n := int64(4 << 10); n < p.body.size() && !p.CRC.Valid; n *= 2 {
 		start, err := s.pages.view(p.body.lo, int(n), readTo)
 		if err != nil {
 			return nil, err
 		}
-		start = start[:min(int64(len(start)), p.body.size())]
-		if !decompressStart(c.codec, s.inflated.reset(4), start) {
-			continue
-		}
-		size, err := levelsSize(s.inflated.bytes(), p.V1.RepEncoding, p.entries(), leaf.rep)
-		if err != nil || size > int(p.Uncompressed) {
-			continue
-		}
-		if decompressStart(c.codec, s.inflated.reset(size), start) {
+		if s.inflateStart(start[:min(int64(len(start)), p.body.size())], p, c, leaf, both) {
 			return s.inflated.bytes(), nil
 		}
 	}

@@ -13,6 +13,8 @@ type writer struct {
 	// The orders in which the bounds of whole chunks are right, and those of pages.
 	chunkBounds, pageBounds []order
 	nulls                   nullCounts
+	// The nulls of a list's items include its empty and null lists.
+	countsEmptyLists bool
 	// Pages start with a row if they are indexed, as the format requires.
 	wholeRows bool
 	// The file's count of rows may differ from the sum of its row groups'.
@@ -54,7 +56,8 @@ var (
 	simpleOrders = []order{bySigned, byBytes}
 
 	reliable   = writer{chunkBounds: everyOrder, pageBounds: everyOrder, nulls: everywhere, wholeRows: true}
-	rowLimited = writer{chunkBounds: everyOrder, pageBounds: everyOrder, nulls: everywhere, wholeRows: true, limitsPageRows: true}
+	rowLimited = writer{chunkBounds: everyOrder, pageBounds: everyOrder, nulls: everywhere, wholeRows: true, limitsPageRows: true, countsEmptyLists: true}
+	exported   = writer{chunkBounds: everyOrder, pageBounds: everyOrder, nulls: everywhere, wholeRows: true, countsEmptyLists: true}
 )
 
 // A release is a program from one version on.
@@ -66,7 +69,7 @@ type release struct {
 
 // knownWriters lists each program's latest release first.
 var knownWriters = []release{
-	{"millrace", nil, reliable},
+	{"millrace", nil, exported},
 	{"DuckDB", nil, reliable},
 
 	// This is parquet-java, which Spark uses. Its bounds used to leave out the floats after a NaN.

@@ -50,6 +50,11 @@ class BaseLoader(Resumable[Step]):
         return self._current().call("sources", epoch=self.epoch) or []
 
     @property
+    def packing(self) -> list[dict[str, Any]]:
+        """What `pack=` does with each source: its "documents", "tokens", "sequences", "lost_tokens" and more."""
+        return copy.deepcopy(self._any_session().facts["packs"] or [])
+
+    @property
     def fitted(self) -> dict[str, Any]:
         """The classes and means of the transforms, as plain JSON. Give them to other loaders as `fitted=`."""
         return copy.deepcopy(self._fitted.values)
@@ -98,7 +103,7 @@ class BaseLoader(Resumable[Step]):
         """Return a loader of the same rows that does not shuffle, and reads no epoch ahead."""
         ordered = copy.copy(self)
         ordered._spec = self._spec | self._version() | {"no_shuffle": True, "batch_size": batch_size}
-        for name in "branch", "global_batch_size", "lanes":
+        for name in "branch", "global_batch_size", "lanes", "group_by_length":
             ordered._spec.pop(name, None)
         ordered._epochs = 1
         ordered._open(Place(0))

@@ -44,6 +44,11 @@ class SourceOptions(TypedDict, total=False):
     split_seed: int | None
     selection: Location | None
 
+    pack_mode: Literal["concat", "fit"] | None
+    pack_eos: int | None
+    pack_overflow: Literal["split", "truncate", "drop"] | None
+    pack_index: Location | None
+
     snapshot: int | None
     branch: str | None
 
@@ -61,6 +66,9 @@ class SourceOptions(TypedDict, total=False):
 class ExportOptions(SourceOptions, total=False):
     """The keywords of an export: pipebench's flags, with underscores. None stands for the default."""
 
+    pack: str | None
+    pack_length: int | None
+    pack_fill: Mapping[str, float] | None
     row_ids: bool | None
 
     transform: Transform | Sequence[Transform] | None
@@ -93,6 +101,7 @@ class Options(ExportOptions, total=False):
     sample: float | str | Sequence[str] | Mapping[str, float] | None
     balance: str | None
     order_by: str | None
+    group_by_length: str | None
     new_weights: bool | None
     new_data: bool | None
 
@@ -114,6 +123,8 @@ class Source:
         self.source = source
         self.options = options
 
+
+_OF_EACH_SOURCE = [*SourceOptions.__optional_keys__, "pack", "pack_length", "pack_fill", "row_ids"]
 
 _DATALOADER_HABITS = {
     "shuffle": "it shuffles unless no_shuffle=True",
@@ -165,7 +176,7 @@ def _with_source(options: Mapping[str, Any], source: Any) -> dict[str, Any]:
 def _with_blend(spec: dict[str, Any], sources: Any, is_dict: bool) -> dict[str, Any]:
     """Move the options of a source out of the spec, and into each of a blend's sources."""
     weights = spell_weights(spec.get("weights"), sources.values() if is_dict else None)
-    shared = {name: spec.pop(name) for name in [*SourceOptions.__optional_keys__, "row_ids"] if name in spec}
+    shared = {name: spec.pop(name) for name in _OF_EACH_SOURCE if name in spec}
     listed = list(sources) if is_dict else [sources] if is_table(sources) else _listed(sources, "the source")
     return spec | {"weights": weights, "blend": [_with_source(shared, source) for source in listed]}
 

@@ -24,6 +24,7 @@ from millrace._dense import (
     zero_nulls,
 )
 from millrace._engine import DAMAGE, UsageError, damaged
+from millrace._packed import BOUNDARIES, cut_boundaries, segments_column
 from millrace._sparse import Sparse, declared_sparse
 
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
@@ -245,6 +246,9 @@ class Converter:
                 self._cuts[column] = _cutter(field, field.name, nulls)
                 self._names.append(field.name)
         self._names += sparse
+        self._segments = segments_column(schema)
+        if self._segments is not None:
+            self._names += BOUNDARIES
         if len(set(self._names)) < len(self._names):
             raise UsageError(f"a batch would have two values under one name, among {self._names}; rename one")
 
@@ -256,6 +260,8 @@ class Converter:
                 values.append(cut(columns[column], bounds, to_tensor))
             for matrix in self._matrices:
                 values.append(matrix.cut(columns, bounds, to_tensor))
+            if self._segments is not None:
+                values += cut_boundaries(columns[self._segments], bounds, to_tensor)
         except DAMAGE as error:
             failed_name = self._names[len(values)]
             raise damaged(f"column {failed_name!r}", error) from error

@@ -11,11 +11,12 @@ from millrace._engine import Session
 from millrace._iterator import Iteration
 from millrace._loader import BaseLoader
 from millrace._options import Options, Sources
+from millrace._packed import padding_free
 from millrace._steps import Collated, Stream
 from millrace._tensor_iteration import Batch, new_iteration
 from millrace._tensors import Converter, Masked, Ragged
 
-__all__ = ["Batch", "Dataset", "Masked", "Ragged"]
+__all__ = ["Batch", "Dataset", "Masked", "Ragged", "padding_free"]
 
 
 class _Batches(IterableDataset[Batch]):

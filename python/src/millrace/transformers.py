@@ -18,6 +18,7 @@ from transformers.trainer import TRAINER_STATE_NAME
 from transformers.trainer_utils import get_last_checkpoint
 
 from millrace._engine import UsageError
+from millrace._packed import BOUNDARIES
 from millrace._prepared import PADDING, Feed, PreparedLoader, gather_rows
 from millrace.torch import Batch, Dataset, Masked, Ragged
 
@@ -152,7 +153,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def _collate_rows(self, step: Batch) -> Any:
         """Give the data collator a dict for each row, with the columns that the model takes."""
         self._set_signature_columns_if_needed()
-        wanted = self._signature_columns if self.args.remove_unused_columns else step.keys() - {PADDING}
+        wanted = self._signature_columns if self.args.remove_unused_columns else step.keys() - {PADDING, *BOUNDARIES}
         columns = {name: column for name, column in step.items() if name in wanted}
         if not columns:
             raise UsageError(

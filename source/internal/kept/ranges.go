@@ -1,6 +1,7 @@
 package kept
 
 import (
+	"fmt"
 	"iter"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -16,6 +17,18 @@ func BitmapOf(ranges []partition.Range) *roaring.Bitmap {
 		rows.AddRange(uint64(r.Lo), uint64(r.Hi))
 	}
 	return rows
+}
+
+// CheckRanges checks a request's ranges against a group of n rows.
+func CheckRanges(ranges []partition.Range, n int64) error {
+	var end int64
+	for _, r := range ranges {
+		if r.Lo < end || r.Len() <= 0 || r.Hi > n {
+			return fmt.Errorf("rows %v are out of order, or outside a group of %d", r, n)
+		}
+		end = r.Hi
+	}
+	return nil
 }
 
 // RangesOf returns the runs of a bitmap, unless there are more than limit.

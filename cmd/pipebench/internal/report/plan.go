@@ -12,6 +12,7 @@ import (
 	"github.com/millrace-io/millrace"
 	"github.com/millrace-io/millrace/cmd/pipebench/internal/trial"
 	"github.com/millrace-io/millrace/internal/human"
+	"github.com/millrace-io/millrace/internal/job"
 )
 
 // maxListed is how many ranks or columns are listed. JSON has them all.
@@ -75,6 +76,10 @@ func planFacts(p *trial.Survey) []Fact {
 		add(name, "%.400s", p.Settings[name])
 	}
 
+	for _, packed := range p.Packs[:min(len(p.Packs), maxListed)] {
+		add("packing", "%s", packing(packed, len(p.Packs) > 1))
+	}
+
 	order := "in stored order"
 	if p.Shuffled {
 		order = "shuffled"
@@ -109,6 +114,19 @@ func planFacts(p *trial.Survey) []Fact {
 	add("speed", "%s a pool, prefetch %s", human.Count(p.Workers, "worker"), human.Number(p.Prefetch))
 	add("fingerprint", "%s", p.Fingerprint)
 	return facts
+}
+
+func packing(p job.Pack, named bool) string {
+	text := fmt.Sprintf("%s of %s in %s, with %.2f%% padding", human.Count(p.Tokens, "token"), human.Count(p.Documents, "document"),
+		human.Count(p.Sequences, "sequence"), 100*fraction(p.Padding, p.Padding+p.Tokens-p.Lost))
+	if named {
+		text = p.Source + ": " + text
+	}
+	if p.TooLong == 0 {
+		return text + "; no token is lost"
+	}
+	return text + fmt.Sprintf("; %s too long, and %s lost (split loses none, truncate %s and drop %s)",
+		human.Count(p.TooLong, "document"), human.Count(p.Lost, "token"), human.Number(p.OverLength), human.Number(p.InTooLong))
 }
 
 func globalBatch(p *trial.Survey) string {

@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/millrace-io/millrace"
+	"github.com/millrace-io/millrace/internal/job"
 	"github.com/millrace-io/millrace/partition"
 	"github.com/millrace-io/millrace/source"
 )
@@ -26,6 +27,8 @@ type Survey struct {
 	// Sources is set if rows are drawn by weight or at rates, in the order of a column, or for a global batch.
 	Sources []millrace.SourceShare `json:"sources,omitempty"`
 	OrderBy string                 `json:"order_by,omitempty"`
+	// Packs is set if the rows are sequences.
+	Packs []job.Pack `json:"packs,omitempty"`
 
 	Mixing            millrace.Mixing `json:"mixing"`
 	ChunksInWindow    float64         `json:"chunks_in_window"`
@@ -61,7 +64,7 @@ func (c *Course) Survey(step *int64) (*Survey, error) {
 	s := &Survey{
 		Source: c.Job.Name, Kind: c.Job.Format, Settings: layout.Settings, Files: len(layout.Files), Groups: len(layout.Groups),
 		Epoch: c.First, Plan: c.Plan(), Shuffled: !opts.NoShuffle, Transforming: len(opts.Transforms) > 0, Ranks: c.Loads(c.First),
-		OrderBy: opts.OrderBy,
+		OrderBy: opts.OrderBy, Packs: c.Job.Packs,
 	}
 	if opts.Resume != nil {
 		s.ResumedAt = opts.Resume.Step()
