@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -18,7 +19,7 @@ import (
 	"github.com/millrace-io/millrace/transform"
 )
 
-// A clickLog is a source with an id, a label and a day, which are worked out from the id. Each file has ids of its own, so
+// A clickLog is a source with an id, a label, a day and a text, which are worked out from the id. Each file has ids of its own, so
 // files can be added anywhere.
 type clickLog struct {
 	*table
@@ -30,6 +31,7 @@ var logSchema = arrow.NewSchema([]arrow.Field{
 	{Name: "id", Type: arrow.PrimitiveTypes.Int64},
 	{Name: "label", Type: arrow.PrimitiveTypes.Int64},
 	{Name: "day", Type: arrow.PrimitiveTypes.Int64},
+	{Name: "text", Type: arrow.BinaryTypes.String},
 }, nil)
 
 // A file's ids start at its number times fileIDs. The files of source n are numbered from n times sourceFiles.
@@ -80,6 +82,7 @@ func (l *clickLog) Read(ctx context.Context, req source.Request) (source.Result,
 			for i, value := range []int64{id, l.label(id), l.day(id)} {
 				b.Field(i).(*array.Int64Builder).Append(value)
 			}
+			b.Field(3).(*array.StringBuilder).Append(strings.Repeat("x", int(id*5%13)))
 		}
 		l.read.Add(r.Len())
 	}

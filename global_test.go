@@ -40,6 +40,9 @@ func randomDraw(t *testing.T, random *rand.Rand) (source.Source, millrace.Option
 	if random.IntN(4) == 0 {
 		opts.Balance = "label"
 	}
+	if random.IntN(3) == 0 && !opts.NoShuffle {
+		opts.GroupByLength = "text"
+	}
 	if random.IntN(2) == 0 {
 		opts.OrderBy = pick(random, "", "day", "label")
 		return l, opts

@@ -4,7 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = "workloads layouts parquet interfaces scaling verdict ipc iceberg soma filters transforms sql export pytorch"
+NAMES = """workloads layouts parquet interfaces scaling verdict ipc iceberg soma filters transforms sql export pytorch
+blends packing"""
 
 for name in sys.argv[1:] or NAMES.split():
     print(f"== {name}", flush=True)

@@ -1,10 +1,16 @@
 """What the benchmarks share: where things are, how a command is measured, and how a row is printed."""
 
+import importlib.util
 import json
+import multiprocessing
 import os
 import statistics
 import subprocess
 import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -87,6 +93,43 @@ def workload(name: str, seed: int, scale: float) -> Path:
         flags = ["--seed", str(seed), "--scale", str(scale), "--only", name]
         subprocess.check_output([HOME / "main/bin/python", "-B", PEERS / "make_data.py", folder, *flags])
     return folder / name
+
+
+@contextmanager
+def package() -> Iterator[None]:
+    """Make the Python package importable, from the newest wheel unless it is installed."""
+    with tempfile.TemporaryDirectory() as site:
+        if importlib.util.find_spec("millrace") is None:
+            wheel = max((ROOT / "dist").glob("millrace-*.whl"))
+            subprocess.check_call([sys.executable, "-m", "zipfile", "--extract", wheel, site])
+            sys.path.insert(0, site)
+        yield
+
+
+def in_new_process(function: Callable[..., Any], *args: object) -> Any:
+    """Call a function in a process that has already imported PyTorch and pyarrow."""
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["torch", "pyarrow"])
+    with processes.Pool(1) as process:
+        return process.apply(function, args)
+
+
+Side = Callable[[], Iterable[int]]
+"""Opens a loader and runs it, and yields how much each step delivers."""
+
+
+def rate_of(side: Side) -> float:
+    start = time.perf_counter()
+    return sum(side()) / (time.perf_counter() - start)
+
+
+def in_turn(title: str, sides: dict[str, Side], rounds: int) -> None:
+    """Print each side's rate from its opening to its end, and how many times as fast the first side is."""
+    rates = [[in_new_process(rate_of, side) for side in sides.values()] for _ in range(rounds)]
+    print(title)
+    for i, name in enumerate(sides):
+        ratios = spread([turn[0] / turn[i] for turn in rates], "x") if i else ""
+        print(f"  {name:46} {spread([turn[i] / 1e6 for turn in rates], 'M'):34} {ratios}", flush=True)
 
 
 def spread(values: list[float], unit: str) -> str:

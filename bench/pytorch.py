@@ -8,17 +8,12 @@ that of its fastest epoch. Ours is the mean of the epochs after the first, since
 """
 
 import argparse
-import importlib.util
-import multiprocessing
-import subprocess
-import sys
-import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from harness import DATA, JOBS, ROOT, pyarrow, spread, workload
+from harness import DATA, JOBS, in_new_process, package, pyarrow, spread, workload
 
 SECONDS = 280
 """No round is begun that would end later."""
@@ -60,8 +55,6 @@ def into_tensors(case: str, folder: Path) -> tuple[int, float, float]:
 
 
 def one_round(folders: dict[str, Path], rates: dict[str, list[tuple[float, float, float]]]) -> None:
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["torch", "pyarrow"])
     peers = {}
     for case, folder in folders.items():
         name, batch_size, *_ = CASES[case]
@@ -69,8 +62,7 @@ def one_round(folders: dict[str, Path], rates: dict[str, list[tuple[float, float
             epochs = 2 if name == "tabular" else 3
             peers[name, batch_size] = pyarrow(folder, batch_size, JOBS[name][2], "--epochs", epochs)
         theirs = peers[name, batch_size]
-        with processes.Pool(1) as process:
-            rows, first, later = process.apply(into_tensors, (case, folder))
+        rows, first, later = in_new_process(into_tensors, case, folder)
         if rows != theirs.rows:
             raise SystemExit(f"{case}: {rows} rows delivered, but pyarrow gave {theirs.rows}")
         rates[case].append((later, first, theirs.rate))
@@ -104,11 +96,7 @@ def main() -> None:
         for case, (name, *_) in CASES.items()
         if name in args.workloads
     }
-    with tempfile.TemporaryDirectory() as site:
-        if importlib.util.find_spec("millrace") is None:
-            wheel = max((ROOT / "dist").glob("millrace-*.whl"))
-            subprocess.check_call([sys.executable, "-m", "zipfile", "--extract", wheel, site])
-            sys.path.insert(0, site)
+    with package():
         compare(folders, args.rounds)
 
 

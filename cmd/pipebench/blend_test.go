@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/millrace-io/millrace/cmd/pipebench/internal/trial"
+	"github.com/millrace-io/millrace/internal/human"
 )
 
 const twoParts = "TABLE TABLE --columns id --per-source 0:filter=id<1000 --per-source 1:filter=id>=130000 "
@@ -65,4 +66,18 @@ func TestWrongBlendsAreWrongUsage(t *testing.T) {
 		contains(t, errs.String(), want)
 		assert.Equal(t, 1, bytes.Count(errs.Bytes(), []byte("\n")), errs.String())
 	}
+}
+
+func TestPlanSaysWhatPackingLoses(t *testing.T) {
+	inTables(t)
+	var tokens, over int
+	for id := range 300 { // as in testdata/released/corpus.py
+		if id%31 != 0 {
+			tokens += id * id % 23
+			over += max(id*id%23-16, 0)
+		}
+	}
+	const job = "plan corpus " + packed
+	contains(t, pipebench(t, job), human.Count(tokens, "token"))
+	contains(t, pipebench(t, job+"--pack-mode fit --pack-overflow truncate"), human.Count(over, "token"))
 }

@@ -4,11 +4,13 @@ import (
 	"archive/zip"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,11 +26,13 @@ const releasedFolder = "testdata/released"
 var (
 	release       = flag.String("release", "", "add a folder of this name to "+releasedFolder)
 	releaseBinary = flag.String("release-binary", "", "the pipebench of that release")
+	releaseJobs   = flag.String("release-jobs", "", "record only the jobs whose names start with this")
 )
 
 const (
 	byFraction = "--split train=0.7,val=0.2,test=0.1 --subset "
 	byKey      = "--split train=0.6,val=0.4 --split-seed 5 --subset val --split-key "
+	packed     = "--row-ids --pack tokens --pack-length 16 "
 )
 
 // storedJobs are run for two steps on three ranks, and then resumed on two. Each starts with its table's name.
@@ -49,12 +53,21 @@ var storedJobs = map[string]string{
 	"soma":             "soma",
 	"soma-fraction":    "soma --filter user<30 " + byFraction + "train",
 	"soma-key":         "soma " + byKey + "user",
+
+	"drawn-global":  "parquet --global-batch-size 18 --tail pad",
+	"drawn-blend":   "parquet arrow iceberg --columns id,label --weights 5,2,1 --weights 50:1,0,3 --steps 40 --global-batch-size 18",
+	"drawn-sample":  "parquet --sample 0.3:user<20 --sample 2.5:user=33",
+	"drawn-balance": "arrow --balance label --global-batch-size 18",
+	"drawn-order":   "hive --order-by shop",
+	"drawn-lengths": "corpus --group-by-length tokens",
+	"drawn-concat":  "corpus " + packed + "--pack-eos 1",
+	"drawn-fit":     "corpus " + packed + "--pack-mode fit --pack-overflow split --global-batch-size 18",
 }
 
 // delivered is what a release's pipebench gave for a job.
 type delivered struct {
-	// Members are the selected rows in stored order.
-	Members string `json:"members"`
+	// Members are the selected rows in stored order, unless rows are drawn.
+	Members string `json:"members,omitempty"`
 	// Rest are the steps after the state, to the end of the next epoch, and Values is a hash of all their columns.
 	Rest   string `json:"rest"`
 	Values string `json:"values"`
@@ -66,23 +79,34 @@ type storedJob struct {
 	run   func(t *testing.T, text string, more ...string) string
 }
 
-func (j storedJob) selects() bool {
+// savedScan returns the flag that keeps the job's scan in a file, without its dashes, or "" if the job has no scan.
+func (j storedJob) savedScan() string {
 	filters := strings.Contains(j.flags, "--filter") && !strings.Contains(j.flags, "iceberg")
-	return filters || strings.Contains(j.flags, "--split")
+	switch {
+	case filters || strings.Contains(j.flags, "--split"):
+		return "selection"
+	case strings.Contains(j.flags, "--pack-mode fit"):
+		return "pack-index"
+	}
+	return ""
 }
 
 func (j storedJob) deliver(t *testing.T, state string, more ...string) delivered {
 	resume := append([]string{"--resume", state, "--epochs", "2", "--world-size", "2", "--rank", "1"}, more...)
-	return delivered{
-		Members: stepsOf(t, j.run(t, "cat "+j.flags+" --no-shuffle --tail even --batch-size 1000", more...)),
-		Rest:    stepsOf(t, j.run(t, "cat "+j.flags, resume...)),
-		Values:  fmt.Sprintf("%x", sha256.Sum256([]byte(j.run(t, "cat --format jsonl "+j.flags, resume...)))),
+	d := delivered{
+		Rest:   stepsOf(t, j.run(t, "cat "+j.flags, resume...)),
+		Values: fmt.Sprintf("%x", sha256.Sum256([]byte(j.run(t, "cat --format jsonl "+j.flags, resume...)))),
 	}
+	if !strings.HasPrefix(filepath.Base(state), "drawn") {
+		d.Members = stepsOf(t, j.run(t, "cat "+j.flags+" --no-shuffle --tail even --batch-size 1000", more...))
+	}
+	return d
 }
 
 func stepsOf(t *testing.T, stream string) (text string) {
 	for _, step := range testenv.ReadStream(t, []byte(stream)) {
-		text += fmt.Sprint(step.Column(step.Schema().FieldIndices("id")[0]).(*array.Int64).Int64Values())
+		numbers := slices.Concat(step.Schema().FieldIndices("id"), step.Schema().FieldIndices("_row"))
+		text += fmt.Sprint(step.Column(numbers[0]).(*array.Int64).Int64Values())
 	}
 	return text
 }
@@ -90,11 +114,12 @@ func stepsOf(t *testing.T, stream string) (text string) {
 // inTables moves the test into a copy of the tables, and returns the path of releasedFolder.
 func inTables(t *testing.T) string {
 	folder := must(filepath.Abs(releasedFolder))
-	archive := must(zip.OpenReader(filepath.Join(folder, "tables.zip")))
-	defer archive.Close()
 	t.Chdir(t.TempDir())
-	if err := os.CopyFS(".", archive); err != nil {
-		t.Fatal(err)
+	for _, path := range must(filepath.Glob(filepath.Join(folder, "*.zip"))) {
+		archive := must(zip.OpenReader(path))
+		if err := errors.Join(os.CopyFS(".", archive), archive.Close()); err != nil {
+			t.Fatal(err)
+		}
 	}
 	return folder
 }
@@ -146,12 +171,13 @@ func TestWhatReleasesStoredResumesAlike(t *testing.T) {
 			if got := job.deliver(t, stem+".state.json"); got != want {
 				t.Errorf("got  %+v\nwant %+v", got, want)
 			}
-			if !job.selects() {
+			scan := job.savedScan()
+			if scan == "" {
 				return
 			}
-			selection := write(t, "selection", must(os.ReadFile(stem+".selection")))
-			if got := job.deliver(t, stem+".state.json", "--selection", selection); got != want {
-				t.Errorf("with its saved selection, got  %+v\nwant %+v", got, want)
+			saved := write(t, scan, must(os.ReadFile(stem+"."+scan)))
+			if got := job.deliver(t, stem+".state.json", "--"+scan, saved); got != want {
+				t.Errorf("with its saved %s, got  %+v\nwant %+v", scan, got, want)
 			}
 		})
 	}
@@ -167,10 +193,13 @@ func TestAddRelease(t *testing.T) {
 	}
 	released := program(*releaseBinary)
 	for name, flags := range storedJobs {
+		if !strings.HasPrefix(name, *releaseJobs) {
+			continue
+		}
 		job, stem := storedJob{flags + " --batch-size 3", released}, filepath.Join(folder, name)
 		stop := []string{"--world-size", "3", "--epoch", "1", "--max-steps", "2", "--save-state", stem + ".state.json"}
-		if job.selects() {
-			stop = append(stop, "--selection", stem+".selection")
+		if scan := job.savedScan(); scan != "" {
+			stop = append(stop, "--"+scan, stem+"."+scan)
 		}
 		released(t, "cat "+job.flags, stop...)
 		text := must(json.MarshalIndent(job.deliver(t, stem+".state.json"), "", "  "))

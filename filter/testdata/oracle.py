@@ -61,6 +61,7 @@ LITERALS = {
     "clock": ["'00:00:00'", "time '09:30:00'", "'09:30:00.000005'", "'12:00'"],
 }
 LITERALS["instant"] += ["'2024-02-29'", "timestamp '2024-02-29 00:00:00.0005'", "TIMESTAMP '2024-02-28T12:30:00'"]
+SIZED = ["items", "word", "large", "viewed", "coded", "s.inner.t"]
 PATTERNS = [
     "'a%'",
     "'ab%'",
@@ -102,6 +103,7 @@ def leaf() -> str:
         f"{name} {no}IN ({', '.join([a, *more])})",
         f"{rng.choice([name, name, 's', 's.inner', 'items'])} is {no}null",
         f"{name} is {no}distinct from {a}",
+        f"{rng.choice(['len', 'LENGTH'])}({rng.choice(SIZED)}) {rng.choice([f'{op} 2', f'{no}in (0, 3)', 'is null'])}",
     ]
     if family == "text":
         forms += [f"{name} {no}{like} {rng.choice(PATTERNS)}" for like in ["like", "LIKE", "ilike"]]

@@ -113,7 +113,7 @@ def pieces_of(rows, name):
     return pieces
 
 
-@pytest.mark.parametrize(("seed", "overflow"), enumerate(["split", "truncate", "drop"] * 2))
+@pytest.mark.parametrize(("seed", "overflow"), list(enumerate(["split", "truncate", "drop"] * 2)))
 def test_fit_has_each_document_once(tmp_path, seed, overflow):
     rng, length = np.random.default_rng(seed), 64
     documents = random_documents(rng, 2500, 150)
@@ -133,7 +133,7 @@ def test_fit_has_each_document_once(tmp_path, seed, overflow):
     with pytest.raises(millrace.Error, match=message):
         Loader(source, **options)
 
-    rows = elastic_epoch(source, rng, pack_overflow=overflow, batch_size=16, window_size=200, **options)
+    rows = elastic_epoch(source, rng, pack_overflow=overflow, batch_size=16, window_size=200, chunk_size=2, **options)
     want = {i: sorted(t[at : at + length] for at in range(0, len(t), length)) for i, t in whole.items()}
     if overflow != "split":
         want = {i: [t[:length]] for i, t in whole.items() if overflow == "truncate" or len(t) <= length}

@@ -125,7 +125,10 @@ func New(ctx context.Context, src source.Source, opts Options) (_ *Source, err e
 	}
 	s.packer.settle(counts)
 	s.makeLayout(counts)
-	return s, s.sum(counts)
+	if err := s.sum(counts); err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // makeLayout gives each group the sequences that start in its stored groups.

@@ -300,6 +300,8 @@ func TestRandomIsKeyedByTheBatch(t *testing.T) {
 	}
 	assert.Equal(t, draws[0], draws[2])
 	assert.NotEqual(t, draws[0], draws[1])
+	_, err = bound.Apply(t.Context(), transform.Call{Mem: memory.DefaultAllocator, ByRow: true}, in)
+	assert.ErrorContains(t, err, "would depend on the world size")
 }
 
 func TestTheNameIdentifiesTheQueryWithoutShowingIt(t *testing.T) {

@@ -123,6 +123,8 @@ func requireReadsSurvive(t *testing.T, data []byte) {
 		for group, g := range f.groups {
 			_, err = f.Zones(t.Context(), column, source.ZoneRequest{Group: group, Path: []string{field.Name}, Fine: true})
 			require.NotErrorIs(t, err, errPanic)
+			_, err = f.Lengths(t.Context(), column, group)
+			require.NotErrorIs(t, err, errPanic)
 			for i, lo := range []int64{0, g.rows / 2, 0} {
 				req := source.Request{Group: group, Ranges: rowsFrom(lo, min(g.rows, lo+1000)), Mem: frugalAllocator{counted}}
 				var result source.Result

@@ -164,6 +164,7 @@ func requireRandomRanges(t testing.TB, rng *rand.Rand, data []byte, want []arrow
 			if g.rows == 0 {
 				continue
 			}
+			requireLengths(t, f, i, want[0])
 			for range reads {
 				ranges, before := randomRanges(rng, g.rows), file.bytes.Load()
 				result, err := f.Read(t.Context(), allColumns(f), source.Request{Group: i, Ranges: ranges, Mem: mem})
@@ -210,4 +211,29 @@ func read(t testing.TB, f *File, mem memory.Allocator, ranges []partition.Range)
 	require.NoError(t, err)
 	t.Cleanup(result.Release)
 	return result
+}
+
+// requireLengths requires the levels and the footer to tell the lengths of a group's lists.
+func requireLengths(t testing.TB, f *File, group int, want arrow.RecordBatch) {
+	t.Helper()
+	for column, values := range want.Columns() {
+		lists, ok := values.(array.ListLike)
+		if !ok || f.itemsOf(column) == nil {
+			continue
+		}
+		lengths, count := make([]uint32, lists.Len()), source.ItemCount{}
+		for row := range lengths {
+			if lo, hi := lists.ValueOffsets(row); lists.IsValid(row) && hi > lo {
+				lengths[row] = uint32(hi - lo)
+				count.Items += hi - lo
+				count.Lists++
+			}
+		}
+		got, err := f.Lengths(t.Context(), column, group)
+		require.NoError(t, err)
+		require.Equal(t, lengths, got, want.ColumnName(column))
+		if counted, ok := f.Items(column, group); ok && lists.ListValues().NullN() == 0 {
+			require.Equal(t, count, counted, want.ColumnName(column))
+		}
+	}
 }
