@@ -2,8 +2,8 @@
 
     make wheel && python bench/blends.py [WORKLOAD...] [--rounds 5] [--seed N --scale X]
 
-A workload's eight files are three sources, of four, two and two. Each side delivers Arrow batches in a new process, and is
-timed from its opening: we for two epochs with default sizes, and Hugging Face's streams for five seconds.
+A workload's eight files are three sources, of four, two and two. Each side delivers Arrow batches in a new process: we
+for two epochs with default sizes, and Hugging Face's streams for three seconds.
 """
 
 import argparse
@@ -30,7 +30,7 @@ def datasets_side(sources: list[list[Path]], batch_size: int) -> Iterator[int]:
 
     streams = [datasets.IterableDataset.from_parquet(list(map(str, files))) for files in sources]
     blend = datasets.interleave_datasets(streams, WEIGHTS, seed=0, stopping_strategy="all_exhausted")
-    end = time.perf_counter() + 5
+    end = time.perf_counter() + 3
     for batch in blend.with_format("arrow").iter(batch_size):
         yield len(batch)
         if time.perf_counter() > end:

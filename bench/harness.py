@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -118,18 +119,23 @@ Side = Callable[[], Iterable[int]]
 """Opens a loader and runs it, and yields how much each step delivers."""
 
 
-def rate_of(side: Side) -> float:
-    start = time.perf_counter()
-    return sum(side()) / (time.perf_counter() - start)
+def rates_of(side: Side) -> tuple[float, float]:
+    """Return a side's rate from its opening to its end, and over the second half of its steps."""
+    marks = [(0, time.perf_counter())]
+    marks += ((count, time.perf_counter()) for count in accumulate(side()))
+    (_, start), (half, middle), (count, end) = marks[0], marks[len(marks) // 2], marks[-1]
+    return count / (end - start), (count - half) / (end - middle)
 
 
 def in_turn(title: str, sides: dict[str, Side], rounds: int) -> None:
-    """Print each side's rate from its opening to its end, and how many times as fast the first side is."""
-    rates = [[in_new_process(rate_of, side) for side in sides.values()] for _ in range(rounds)]
-    print(title)
-    for i, name in enumerate(sides):
-        ratios = spread([turn[0] / turn[i] for turn in rates], "x") if i else ""
-        print(f"  {name:46} {spread([turn[i] / 1e6 for turn in rates], 'M'):34} {ratios}", flush=True)
+    """Print each side's rates, and how many times as fast the first side is."""
+    turns = [[in_new_process(rates_of, side) for side in sides.values()] for _ in range(rounds)]
+    for which, heading in enumerate(["from opening", "in the second half"]):
+        print(f"{title}, {heading}")
+        for i, name in enumerate(sides):
+            rates = spread([turn[i][which] / 1e6 for turn in turns], "M")
+            ratios = spread([turn[0][which] / turn[i][which] for turn in turns], "x") if i else ""
+            print(f"  {name:46} {rates:34} {ratios}", flush=True)
 
 
 def spread(values: list[float], unit: str) -> str:

@@ -2,7 +2,7 @@
 
     make wheel && python bench/packing.py [--rounds 5] [--seed N --scale X]
 
-Each side runs three epochs of `tokens` in a new process, and is timed from its opening. Hugging Face's side runs its `map`
+Each side runs four epochs of `tokens` in a new process. Hugging Face's side runs its `map`
 and one epoch on an eighth of the files. The last line is the real share of padded batches with `group_by_length`.
 """
 
@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 import torch
 from harness import DATA, Side, in_turn, package, workload
 
-LENGTH, BATCH, EPOCHS, EOS = 2048, 16, 3, 0
+LENGTH, BATCH, EPOCHS, EOS = 2048, 16, 4, 0
 GROUPS_IN_WINDOW = 8
 
 
@@ -101,7 +101,7 @@ def show_padding(folder: Path) -> None:
 
     [counts] = Loader(folder, pack="input_ids", pack_length=4096, pack_mode="fit").packing
     print(f"padding of fit in 4,096 tokens: {counts['padding_tokens'] / counts['sequences'] / 4096:.2%}")
-    for options in {}, {"world_size": 8}, {"world_size": 8, "global_batch_size": 1024}:
+    for options in {}, {"rank": 0, "world_size": 8}, {"rank": 0, "world_size": 8, "global_batch_size": 1024}:
         shares = []
         for column in None, "input_ids":
             with Loader(folder, columns="input_ids", group_by_length=column, **options) as loader:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 from conftest import ROOT, run, write_train
 from millrace.torch import Dataset
 from ranks import needs, on_ranks
@@ -105,6 +106,31 @@ def test_the_example_of_an_export(tokenizer):
     pq.write_to_dataset(pa.table({"text": [f"w{i} w9" for i in range(9)]}), "text")
     loader = run_page("export.md")["From Python"]["loader"]
     assert sorted(pa.table(loader)["tokens"].to_pylist()) == [[i, 9] for i in range(9)]
+
+
+def test_the_examples_of_blends(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = np.arange(2048)
+    for folder in "web", "code", "clicks":
+        pq.write_to_dataset(pa.table({"label": rows % 2, "day": rows % 3}), folder)
+    after = run_page("blends.md")
+    first = after["The same global batches on any ranks"]
+    assert (first["number"], first["end_of_step"]) == (64, True)
+    sources = torch.cat([batch["_source"] for batch in after["Sources by weight"]["blend"]])
+    assert sources.bincount().tolist() == [200 * 128 * 0.6, 200 * 128 * 0.4]
+    days = torch.cat([batch["day"] for batch in after["Sampling, balance and order"]["clicks"]]).tolist()
+    assert days == sorted(days) and len(days) == pytest.approx(1024 * 1.1, abs=3)
+
+
+def test_the_examples_of_language_models(tokenizer):
+    for corpus, word in ("web", "w1 "), ("code", "w2 "):
+        pq.write_to_dataset(pa.table({"text": [word * (1 + i % 30) for i in range(100)]}), f"text/{corpus}")
+    after = run_page("language-models.md")
+    trained = after["Pack, blend and train"]
+    assert sorted(trained["tokens"].max(1).values.tolist()) == [1] * 4 + [2] * 4
+    assert trained["positions"].shape == (8, 64)
+    assert after["Hugging Face models"]["loss"].isfinite()
+    assert after["Models that pad"]["mask"].float().mean() > 0.5
 
 
 WRITE_EXPERIMENT = """
