@@ -42,6 +42,7 @@ func TestImportRules(t *testing.T) {
 			module + "/transform":      `millrace/(filter|partition)|` + heavy,
 			module + "/source/parquet": heavy,
 			module + "/source/ipc":     heavy,
+			module + "/source/remote":  `gocloud|Azure|colinmarc|oauth2|grpc`,
 		}
 		t.Setenv("CGO_ENABLED", "0")
 		linked := goList(t, ".Deps")

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 NAMES = """workloads layouts parquet interfaces scaling verdict ipc iceberg soma filters transforms sql export pytorch
-blends packing"""
+blends packing remote"""
 
 for name in sys.argv[1:] or NAMES.split():
     print(f"== {name}", flush=True)

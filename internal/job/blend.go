@@ -114,7 +114,7 @@ func (j *Job) openBlend(ctx context.Context, spec Spec, inputs []Input) error {
 		if j.Options.Resume != nil {
 			resume = j.Options.Resume.Source(names[i])
 		}
-		one := new(Job)
+		one := &Job{cache: j.cache}
 		if err := one.openInput(ctx, spec, inputs[i], resume); err != nil {
 			return naming(names[i], err)
 		}

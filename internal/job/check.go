@@ -120,7 +120,7 @@ func withoutPrefix(err error, prefix string) error {
 }
 
 func (s Input) storage() remote.Options {
-	storage := remote.Options{Endpoint: s.S3Endpoint, Region: s.S3Region, VirtualHosted: s.S3VirtualHosted}
+	storage := remote.Options{Endpoint: s.S3Endpoint, Region: s.S3Region, VirtualHosted: s.S3VirtualHosted, RequesterPays: s.S3RequesterPays}
 	if s.S3Keys != nil {
 		storage.Credentials = credentials.StaticCredentialsProvider{Value: *s.S3Keys}
 	}
@@ -152,6 +152,9 @@ func (s Spec) checkPairs() error {
 	if s.FromLauncher && (s.Rank != 0 || s.WorldSize != 0) {
 		problems = append(problems, option.Errorf("%s sets the rank and the world size; leave out %s and %s",
 			option.Name("from_launcher"), option.Name("rank"), option.Name("world_size")))
+	}
+	if s.CacheSize != 0 && s.Cache == "" {
+		problems = append(problems, option.Errorf("%s is given, but no folder for it; add %s", option.Name("cache_size"), option.Name("cache")))
 	}
 	if s.Resume != "" && s.State != nil {
 		problems = append(problems, errors.New("both a state and a file to resume from are given; give only one"))

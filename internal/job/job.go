@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/millrace-io/millrace"
 	"github.com/millrace-io/millrace/internal/redact"
+	"github.com/millrace-io/millrace/internal/scheme"
 	"github.com/millrace-io/millrace/source"
 	"github.com/millrace-io/millrace/source/open"
 	"github.com/millrace-io/millrace/source/pack"
@@ -30,7 +32,9 @@ type Job struct {
 	// Options are ready for [millrace.New]. The caller may append transforms, and set Epochs.
 	Options millrace.Options
 
-	fittedFile string // where to save the fitted parameters, or ""
+	fittedFile string        // where to save the fitted parameters, or ""
+	cache      *remote.Cache // or nil
+	remote     bool          // some source was given as a URL
 }
 
 // A Pack is the counts of one source.
@@ -55,6 +59,10 @@ func Open(ctx context.Context, spec Spec) (*Job, error) {
 	if err := j.loadFitted(spec); err != nil {
 		return nil, err
 	}
+	if err := j.openCache(spec.Speed); err != nil {
+		return nil, err
+	}
+	j.remote = slices.ContainsFunc(inputs, func(in Input) bool { return slices.ContainsFunc(in.Sources, scheme.IsURL) })
 	if len(spec.Weights) > 0 {
 		err = j.openBlend(ctx, spec, inputs)
 	} else {
@@ -69,6 +77,7 @@ func Open(ctx context.Context, spec Spec) (*Job, error) {
 // openInput opens one source as a state had it, unless the spec asks for newer data.
 func (j *Job) openInput(ctx context.Context, spec Spec, in Input, resume *millrace.State) error {
 	opts, _ := in.openOptions(spec.Speed) // parse has checked them
+	opts.Storage.Cache = j.cache
 	if !spec.NewData {
 		opts.Resume = resume
 	}

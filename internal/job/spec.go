@@ -67,8 +67,9 @@ type Input struct {
 	Timestamp    int64             `group:"SOMA" json:"timestamp,omitempty" placeholder:"MS" help:"Read the experiment as it was then, in ms since 1970."`
 	TileDBConfig map[string]string `group:"SOMA" json:"tiledb_config,omitempty" name:"tiledb-config" mapsep:"none" placeholder:"KEY=VALUE" help:"A TileDB parameter; repeatable."`
 
-	S3Endpoint string `group:"Storage" json:"s3_endpoint,omitempty" name:"s3-endpoint" placeholder:"URL" help:"An S3-compatible service (default: AWS_ENDPOINT_URL, or AWS)."`
-	S3Region   string `group:"Storage" json:"s3_region,omitempty" name:"s3-region" placeholder:"NAME" help:"Where to look for a bucket first (default: AWS_REGION)."`
+	S3Endpoint      string `group:"Storage" json:"s3_endpoint,omitempty" name:"s3-endpoint" placeholder:"URL" help:"An S3-compatible service (default: AWS_ENDPOINT_URL, or AWS)."`
+	S3Region        string `group:"Storage" json:"s3_region,omitempty" name:"s3-region" placeholder:"NAME" help:"Where to look for a bucket first (default: AWS_REGION)."`
+	S3RequesterPays bool   `group:"Storage" json:"s3_requester_pays,omitempty" name:"s3-requester-pays" help:"Agree to pay for the requests to a bucket that asks for it."`
 	// S3Keys and S3VirtualHosted come from a PyIceberg table.
 	S3Keys          *aws.Credentials `kong:"-" json:"s3_keys,omitempty"`
 	S3VirtualHosted bool             `kong:"-" json:"s3_virtual_hosted,omitempty"`
@@ -102,6 +103,8 @@ type Speed struct {
 	Workers   int      `group:"Speed" json:"workers,omitempty" positive:"" placeholder:"N" help:"The size of each pool (default: this rank's share of the cores)."`
 	Prefetch  int      `group:"Speed" json:"prefetch,omitempty" positive:"" placeholder:"N" help:"Batches kept ready."`
 	Memory    Bytes    `group:"Speed" json:"memory,omitempty" positive:"" placeholder:"1GiB" help:"The budget (default: what full speed needs, up to 2 GiB)."`
+	Cache     string   `group:"Storage" json:"cache,omitempty" placeholder:"DIR" help:"Keep what is fetched in this local folder, for all ranks and later runs."`
+	CacheSize Bytes    `group:"Storage" json:"cache_size,omitempty" positive:"" placeholder:"50GiB" help:"The most that the cache holds (default: half of the room on its disk)."`
 	ReadDelay Duration `group:"Simulation" json:"read_delay,omitempty" placeholder:"20ms" help:"Add this latency to every read."`
 }
 

@@ -31,8 +31,8 @@ type Network struct {
 	Rate   float64
 	Faults []Fault
 
-	// Requests, Failed and Connections count what it has seen.
-	Requests, Failed, Connections atomic.Int64
+	// Requests, Failed and Connections count what it has seen, and Sent the bytes of whole bodies.
+	Requests, Failed, Connections, Sent atomic.Int64
 
 	mu  sync.Mutex
 	pcg rand.PCG
@@ -46,7 +46,7 @@ func (n *Network) Wrap(handler http.Handler) http.Handler {
 		fault, fails := n.draw()
 		switch {
 		case !fails:
-			handler.ServeHTTP(w, r)
+			handler.ServeHTTP(countingWriter{w, &n.Sent}, r)
 		case fault == Unavailable:
 			http.Error(w, "<Error><Code>SlowDown</Code></Error>", http.StatusServiceUnavailable)
 		case fault == Reset:
@@ -82,6 +82,18 @@ func (n *Network) draw() (fault Fault, fails bool) {
 	}
 	n.Failed.Add(1)
 	return n.Faults[random.IntN(len(n.Faults))], true
+}
+
+type countingWriter struct {
+	http.ResponseWriter
+	sent *atomic.Int64
+}
+
+func (w countingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w countingWriter) Write(p []byte) (int, error) {
+	w.sent.Add(int64(len(p)))
+	return w.ResponseWriter.Write(p)
 }
 
 // A halfWriter passes on half of a body.

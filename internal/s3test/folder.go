@@ -30,7 +30,10 @@ func Isolate(tb testing.TB, endpoint string) {
 	tb.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	tb.Setenv("AWS_ACCESS_KEY_ID", AccessKey)
 	tb.Setenv("AWS_SECRET_ACCESS_KEY", SecretKey)
-	tb.Setenv("AWS_ENDPOINT_URL", endpoint)
+	// The SDK makes its clients for credentials before it reads the general endpoint, so each needs its own.
+	for _, service := range []string{"", "_STS", "_SSO", "_SSO_OIDC"} {
+		tb.Setenv("AWS_ENDPOINT_URL"+service, endpoint)
+	}
 	tb.Setenv("AWS_CONFIG_FILE", os.DevNull)
 	tb.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull)
 }
@@ -69,6 +72,7 @@ func (f Folder) list(w http.ResponseWriter, r *http.Request) {
 	var page struct {
 		XMLName               xml.Name `xml:"ListBucketResult"`
 		Contents              []object
+		IsTruncated           bool
 		NextContinuationToken string `xml:",omitempty"`
 	}
 	query := r.URL.Query()
@@ -83,6 +87,7 @@ func (f Folder) list(w http.ResponseWriter, r *http.Request) {
 	slices.SortFunc(page.Contents, func(a, b object) int { return strings.Compare(a.Key, b.Key) })
 	if maxKeys, _ := strconv.Atoi(query.Get("max-keys")); 0 < maxKeys && maxKeys < len(page.Contents) {
 		page.Contents = page.Contents[:maxKeys]
+		page.IsTruncated = true
 		page.NextContinuationToken = page.Contents[maxKeys-1].Key
 	}
 	body, _ := xml.Marshal(page)

@@ -2,18 +2,12 @@ package s3test
 
 import (
 	"fmt"
-	"io"
 	"io/fs"
-	"log"
-	"net"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
-	"strconv"
 	"testing"
 	"time"
 
@@ -49,7 +43,7 @@ func StartWeed(tb testing.TB) *Weed {
 		"-s3", "-s3.config=s3.json", "-s3.localSocket=s3.sock", "-s3.port.iceberg=0",
 	}
 	services := []string{"s3", "master", "volume", "filer"}
-	ports := freePorts(tb, 2*len(services))
+	ports := FreePorts(tb, 2*len(services))
 	for i, service := range services {
 		args = append(args, "-"+service+".port="+ports[2*i], "-"+service+".port.grpc="+ports[2*i+1])
 	}
@@ -66,9 +60,7 @@ func StartWeed(tb testing.TB) *Weed {
 		"WEED_MASTER_VOLUME_GROWTH_COPY_1=1", // one volume is enough
 	}
 	require.NoError(tb, command.Start())
-	transport := &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true}
 	tb.Cleanup(func() {
-		transport.CloseIdleConnections()
 		_ = command.Process.Kill()
 		_ = command.Wait()
 		for i, service := range services { // no flag moves these
@@ -76,7 +68,7 @@ func StartWeed(tb testing.TB) *Weed {
 		}
 	})
 
-	weed := connect(&url.URL{Scheme: "http", Host: "127.0.0.1:" + ports[0]}, transport)
+	weed := connect(tb, ports[0])
 	if _, err := weed.client.CreateBucket(tb.Context(), &s3.CreateBucketInput{Bucket: aws.String(Bucket)}); err != nil {
 		text, _ := os.ReadFile(output.Name())
 		tb.Fatalf("SeaweedFS did not start: %v\n%s", err, text)
@@ -84,16 +76,10 @@ func StartWeed(tb testing.TB) *Weed {
 	return weed
 }
 
-// connect returns a proxy and a client for the server at an address.
-func connect(address *url.URL, transport *http.Transport) *Weed {
-	weed := &Weed{URL: address.String(), Handler: &httputil.ReverseProxy{
-		Transport: transport,
-		ErrorLog:  log.New(io.Discard, "", 0),
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.SetURL(address)
-			r.Out.Host = r.In.Host // which is signed
-		},
-	}}
+// connect returns a proxy and a client for the server at a port.
+func connect(tb testing.TB, port string) *Weed {
+	proxy, transport := Proxy(tb, port)
+	weed := &Weed{URL: "http://127.0.0.1:" + port, Handler: proxy}
 	weed.client = s3.New(s3.Options{
 		BaseEndpoint: &weed.URL, UsePathStyle: true, Region: "us-east-1", HTTPClient: &http.Client{Transport: transport},
 		Credentials: credentials.NewStaticCredentialsProvider(AccessKey, SecretKey, ""),
@@ -105,16 +91,6 @@ func connect(address *url.URL, transport *http.Transport) *Weed {
 		}),
 	})
 	return weed
-}
-
-func freePorts(tb testing.TB, n int) (ports []string) {
-	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(tb, err)
-		defer listener.Close()
-		ports = append(ports, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
-	}
-	return ports
 }
 
 // Upload copies a local folder into the bucket, below prefix.

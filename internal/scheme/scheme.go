@@ -22,8 +22,16 @@ func IsURL(location string) bool {
 	return name != "" && name != "file"
 }
 
-// IsS3 reports whether a location is in S3. It accepts Hadoop's spellings too, which Spark writes into tables' metadata.
-func IsS3(location string) bool {
-	name := Of(location)
-	return name == "s3" || name == "s3a" || name == "s3n"
+// services includes Hadoop's spellings, which Spark writes into tables' metadata.
+var services = map[string]string{
+	"s3": "s3", "s3a": "s3", "s3n": "s3",
+	"gs": "gcs", "gcs": "gcs",
+	"az": "azure", "abfs": "azure", "abfss": "azure", "wasb": "azure", "wasbs": "azure",
+	"hdfs": "hdfs",
 }
+
+// Service returns the kind of storage that a location is in, or "" for a path, an HTTP URL and an unknown scheme.
+func Service(location string) string { return services[Of(location)] }
+
+// IsS3 reports whether a location is in S3.
+func IsS3(location string) bool { return Service(location) == "s3" }

@@ -7,14 +7,16 @@ import (
 
 	"github.com/millrace-io/millrace"
 	"github.com/millrace-io/millrace/prefetch"
+	"github.com/millrace-io/millrace/source/remote"
 )
 
 // stats is the result of the method of that name.
 type stats struct {
 	millrace.Stats
-	Amplification float64          `json:"read_amplification"`
-	Verdict       prefetch.Verdict `json:"verdict"`
-	Summary       string           `json:"summary"`
+	Amplification float64            `json:"read_amplification"`
+	Verdict       prefetch.Verdict   `json:"verdict"`
+	Summary       string             `json:"summary"`
+	Cache         *remote.CacheStats `json:"cache,omitempty"`
 }
 
 func (s *session) stats() stats {
@@ -22,8 +24,8 @@ func (s *session) stats() stats {
 	if it := s.iteration.Load(); it != nil {
 		totals.Trainer = seenFromPython(totals.Trainer, time.Duration(it.waited.Load()))
 	}
-	verdict := s.loader.Diagnose(s.ctx, totals)
-	return stats{totals, totals.Amplification(), verdict, verdict.String()}
+	verdict := s.job.Diagnose(s.ctx, s.loader, totals)
+	return stats{totals, totals.Amplification(), verdict, verdict.String(), s.job.CacheStats()}
 }
 
 // seenFromPython replaces the queue's waits after the first by the time that Python's trainer spent on getting steps.

@@ -14,8 +14,6 @@ import (
 
 	"github.com/lib/pq"
 	_ "modernc.org/sqlite" // the driver
-
-	"github.com/millrace-io/millrace/source/remote"
 )
 
 // catalogPrefix starts a catalog's URL, whose last element is a table's name.
@@ -43,7 +41,7 @@ func (m *metadata) fromCatalog(ctx context.Context, address string, opts Options
 		if err != nil {
 			return nil, err
 		}
-		m.store = remote.New(opts.Storage)
+		m.store = oneStore(opts.Storage)
 		return readAll(ctx, m.store, location)
 	}
 	return nil, fmt.Errorf("%s catalogs are not supported; use iceberg+https, iceberg+sqlite or iceberg+postgresql, "+

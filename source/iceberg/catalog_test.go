@@ -33,7 +33,9 @@ func restCatalog(t *testing.T, network *s3test.Network, table func() object) str
 		case r.Header.Get("Authorization") != "Bearer hunter2":
 			reply(w, http.StatusUnauthorized, failure)
 		case path == "/api/v1/config" && r.FormValue("warehouse") == "prod":
-			reply(w, http.StatusOK, object{"defaults": object{"s3.region": "eu-north-1"}, "overrides": object{"prefix": "p"}})
+			reply(w, http.StatusOK, object{"defaults": object{"s3.region": "eu-north-1", "snapshot-loading-mode": "refs"}, "overrides": object{"prefix": "p"}})
+		case r.FormValue("snapshots") == "refs":
+			t.Error("older snapshots were not asked for")
 		case path == "/api/v1/config":
 			reply(w, http.StatusBadRequest, failure)
 		case path == "/api/v1/p/namespaces/a%1Fb/tables/events":
@@ -107,6 +109,36 @@ func TestRESTCatalog(t *testing.T) {
 		}
 	}
 	assert.Positive(t, network.Failed.Load())
+}
+
+func TestARESTCatalogsCredentialsAreChosenByPath(t *testing.T) {
+	l := newLake(t, idField)
+	l.location = "s3://data/" + filepath.Base(l.dir)
+	l.add(1, 2)
+	storage := new(s3test.Network).Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		key := map[bool]string{true: "=for-metadata/", false: "=for-rows/"}[strings.Contains(r.URL.Path, "/metadata/")]
+		if strings.Contains(r.Header.Get("Authorization"), key) {
+			s3test.Folder(filepath.Dir(l.dir)).ServeHTTP(w, r)
+		} else {
+			s3test.Refuse(w, http.StatusForbidden, "AccessDenied")
+		}
+	}))
+	s3test.Isolate(t, storage)
+	catalog := func(planning string) string {
+		return "iceberg+" + restCatalog(t, new(s3test.Network), func() object {
+			return object{
+				"metadata-location": l.location + "/metadata/v2.metadata.json", "metadata": json.RawMessage(l.metadata()),
+				"config": object{"scan-planning-mode": planning},
+				"storage-credentials": []object{
+					{"prefix": l.location + "/metadata", "config": object{"s3.access-key-id": "for-metadata", "s3.secret-access-key": "s"}},
+					{"prefix": l.location, "config": object{"s3.access-key-id": "for-rows", "s3.secret-access-key": "s"}},
+				},
+			}
+		}) + "/api/a.b.events?warehouse=prod"
+	}
+	assert.Equal(t, []int{1, 2}, idsOf(t, open(t, catalog("client"), iceberg.Options{Token: "hunter2"})))
+	_, err := iceberg.Open(t.Context(), catalog("server"), iceberg.Options{Token: "hunter2"})
+	assert.ErrorContains(t, err, "scan-planning-mode is server")
 }
 
 func TestSQLCatalog(t *testing.T) {

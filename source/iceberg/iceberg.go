@@ -52,7 +52,7 @@ type Options struct {
 type Source struct {
 	*source.Selected
 	readsAs
-	store      *remote.Store
+	store      stores
 	snapshot   int64
 	properties map[string]string
 }

@@ -15,7 +15,6 @@ import (
 	icetable "github.com/apache/iceberg-go/table"
 
 	"github.com/millrace-io/millrace/source/files"
-	"github.com/millrace-io/millrace/source/remote"
 )
 
 const (
@@ -27,7 +26,7 @@ const (
 // A metadata is one version of a table, and the way to its files.
 type metadata struct {
 	icetable.Metadata
-	store *remote.Store
+	store stores
 	// folder is where the table is now. It is empty if its files are where they were recorded.
 	folder string
 	// defaults are the fields' initial defaults, as JSON values. iceberg-go rounds its own copies to float64.
@@ -44,7 +43,7 @@ func load(ctx context.Context, location string, opts Options) (*metadata, error)
 	if address, ok := strings.CutPrefix(location, catalogPrefix); ok {
 		text, err = m.fromCatalog(ctx, address, opts)
 	} else {
-		m.store = remote.New(opts.Storage)
+		m.store = oneStore(opts.Storage)
 		text, err = m.fromPath(ctx, location)
 	}
 	if err == nil {
@@ -121,7 +120,7 @@ func (m *metadata) stat(ctx context.Context, path string) (files.File, error) {
 }
 
 // readAll reads the whole file at a location.
-func readAll(ctx context.Context, store *remote.Store, location string) ([]byte, error) {
+func readAll(ctx context.Context, store stores, location string) ([]byte, error) {
 	file, err := store.Stat(ctx, location)
 	if err != nil {
 		return nil, err

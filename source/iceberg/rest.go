@@ -59,18 +59,31 @@ func (m *metadata) fromREST(ctx context.Context, u *url.URL, name []string, opts
 	if err != nil {
 		return nil, err
 	}
-	storage := opts.Storage
-	settings := r.settings()
+	if mode := r.settings("")["scan-planning-mode"]; strings.EqualFold(mode, "server") {
+		return nil, errors.New("the catalog requires its own planning of scans (scan-planning-mode is server), which Millrace " +
+			"does not use; ask for client planning on this table, or export it")
+	}
+	m.store = oneStore(t.storage(opts.Storage, r, r.Location))
+	for _, credential := range r.Credentials {
+		if credential.Prefix != "" {
+			m.store[credential.Prefix] = remote.New(t.storage(opts.Storage, r, credential.Prefix))
+		}
+	}
+	return r.Metadata, nil
+}
+
+// storage fills the options that the user has left unset with the catalog's for a location.
+func (t *restTable) storage(storage remote.Options, r *reply, location string) remote.Options {
+	settings := r.settings(location)
 	storage.Region = cmp.Or(storage.Region, settings[iceio.S3Region], settings[iceio.S3ClientRegion])
 	if endpoint := settings[iceio.S3EndpointURL]; storage.Endpoint == "" && endpoint != "" {
 		storage.Endpoint = endpoint
 		storage.VirtualHosted = settings[iceio.S3ForceVirtualAddressing] == "true" || settings["s3.path-style-access"] == "false"
 	}
 	if storage.Credentials == nil && settings[iceio.S3AccessKeyID] != "" {
-		storage.Credentials = t.vended(settings)
+		storage.Credentials = t.vended(settings, location)
 	}
-	m.store = remote.New(storage)
-	return r.Metadata, nil
+	return storage
 }
 
 func newRESTTable(u url.URL, name []string, opts Options) (*restTable, error) {
@@ -153,13 +166,13 @@ func (t *restTable) hideSecrets(message string) string {
 	return message
 }
 
-// settings returns the table's storage settings. Of several credentials, the one with the longest prefix applies.
-func (r *reply) settings() map[string]string {
+// settings returns the table's settings for a location. Of several credentials, the one with the longest prefix applies.
+func (r *reply) settings(location string) map[string]string {
 	settings := map[string]string{}
 	layers := []map[string]string{r.Defaults, r.Overrides, r.Config}
-	slices.SortStableFunc(r.Credentials, func(a, b rest.StorageCredential) int { return len(a.Prefix) - len(b.Prefix) })
-	for _, credential := range r.Credentials {
-		if len(r.Credentials) == 1 || strings.HasPrefix(r.Location, credential.Prefix) {
+	byLength := func(a, b rest.StorageCredential) int { return len(a.Prefix) - len(b.Prefix) }
+	for _, credential := range slices.SortedStableFunc(slices.Values(r.Credentials), byLength) {
+		if len(r.Credentials) == 1 || hasPrefix(location, credential.Prefix) {
 			layers = append(layers, credential.Config)
 		}
 	}
@@ -171,7 +184,7 @@ func (r *reply) settings() map[string]string {
 
 // vended provides the credentials that came with the table. Training outlasts them, so later calls, which the SDK
 // makes one at a time as they expire, ask the catalog again.
-func (t *restTable) vended(first map[string]string) aws.CredentialsProviderFunc {
+func (t *restTable) vended(first map[string]string, location string) aws.CredentialsProviderFunc {
 	return func(ctx context.Context) (aws.Credentials, error) {
 		settings := first
 		first = nil
@@ -180,7 +193,7 @@ func (t *restTable) vended(first map[string]string) aws.CredentialsProviderFunc 
 			if err != nil {
 				return aws.Credentials{}, err
 			}
-			settings = r.settings()
+			settings = r.settings(location)
 		}
 		keys := aws.Credentials{
 			AccessKeyID:     settings[iceio.S3AccessKeyID],
@@ -244,7 +257,25 @@ func (t *tap) try(request *http.Request) (response *http.Response, err error) {
 	}
 	if t.status == http.StatusOK {
 		_ = json.Unmarshal(body, &t.reply) // iceberg-go reports what is not JSON
+		body = withEverySnapshot(body, request)
 	}
 	response.Body = io.NopCloser(bytes.NewReader(body))
+	response.ContentLength = int64(len(body))
 	return response, nil
+}
+
+// withEverySnapshot takes out of the catalog's configuration its wish to send only the snapshots of branches and tags.
+// A checkpoint's snapshot is mostly an older one.
+func withEverySnapshot(body []byte, request *http.Request) []byte {
+	var config map[string]any
+	if !strings.HasSuffix(request.URL.Path, "/v1/config") || json.Unmarshal(body, &config) != nil {
+		return body
+	}
+	for _, layer := range config {
+		if settings, ok := layer.(map[string]any); ok {
+			delete(settings, "snapshot-loading-mode")
+		}
+	}
+	body, _ = json.Marshal(config) // it came from JSON
+	return body
 }

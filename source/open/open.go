@@ -15,6 +15,9 @@ import (
 	"github.com/millrace-io/millrace/source"
 	"github.com/millrace-io/millrace/source/pack"
 	"github.com/millrace-io/millrace/source/remote"
+	_ "github.com/millrace-io/millrace/source/remote/azure" // every kind of storage
+	_ "github.com/millrace-io/millrace/source/remote/gcs"
+	_ "github.com/millrace-io/millrace/source/remote/hdfs"
 )
 
 // A Source holds the rows that the options select. Like any [source.Selected], it has the optional interfaces of the

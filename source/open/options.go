@@ -50,7 +50,7 @@ type Options struct {
 	Timestamp    int64
 	TileDBConfig map[string]string
 
-	// Storage says how to reach S3 and HTTP servers.
+	// Storage says how to reach S3 and HTTP servers, and where to keep what is fetched.
 	Storage remote.Options
 	// Token is the bearer token of an HTTP server or an Iceberg REST catalog. The defaults are MILLRACE_HTTP_TOKEN and
 	// MILLRACE_ICEBERG_TOKEN.

@@ -12,14 +12,10 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/cenkalti/backoff/v7"
-
-	"github.com/millrace-io/millrace/source/files"
+	"github.com/millrace-io/millrace/source/remote/internal/service"
 )
 
 const maxRedirects = 10
-
-var errNoRanges = errors.New("the server does not serve byte ranges; download the file, or use a server that does")
 
 // A link is a file behind an HTTP URL.
 type link struct {
@@ -36,11 +32,11 @@ func (s *Store) statHTTP(ctx context.Context, location string) (*object, error) 
 		return nil, errors.New("not a valid URL; write special characters as %XX")
 	}
 	l := &link{store: s, origin: origin}
-	o := &object{store: s, name: path.Base(origin.Path), location: Redact(location), get: l.get}
+	o := &object{store: s, name: path.Base(origin.Path), location: Redact(location), address: location, get: l.get}
 	// A signed URL is valid only for GET, so we ask for the first byte instead of sending HEAD.
 	err = s.retry(ctx, func(ctx context.Context, _ func()) error {
 		body, version, err := l.get(ctx, 0, 1)
-		if errors.Is(err, files.ErrChanged) { // only an empty file lacks a first byte
+		if refusal, _ := errors.AsType[service.Refusal](err); refusal.Status == http.StatusRequestedRangeNotSatisfiable { // only an empty file lacks a first byte
 			return nil
 		}
 		if err != nil {
@@ -53,41 +49,38 @@ func (s *Store) statHTTP(ctx context.Context, location string) (*object, error) 
 	return o, err
 }
 
-func (l *link) get(ctx context.Context, offset, length int64) (io.ReadCloser, version, error) {
-	response, err := l.follow(ctx, fmt.Sprintf("bytes=%d-%d", offset, offset+length-1))
+func (l *link) get(ctx context.Context, offset, length int64) (io.ReadCloser, service.Version, error) {
+	response, err := l.follow(ctx, service.Range(offset, length))
 	if err != nil {
-		return nil, version{}, err
+		return nil, service.Version{}, err
 	}
-	got, err := check(response, offset, length)
+	size, err := check(response, offset, length)
 	if err != nil {
 		response.Body.Close()
-		return nil, version{}, err
+		return nil, service.Version{}, err
 	}
-	return response.Body, got, nil
+	etag := response.Header.Get("ETag")
+	version := service.Tagged(size, cmp.Or(etag, response.Header.Get("Last-Modified")))
+	version.Coarse = etag == ""
+	return response.Body, version, nil
 }
 
-// check returns the version in a response, if its body is the bytes that were asked for.
-func check(response *http.Response, offset, length int64) (version, error) {
-	tag := cmp.Or(response.Header.Get("ETag"), response.Header.Get("Last-Modified"))
-	switch status := response.StatusCode; status {
-	case http.StatusPartialContent:
-		if span, ok := parseSpan(response.Header.Get("Content-Range")); ok && span.offset == offset {
-			return versionOf(span.size, tag), nil
-		}
-		return version{}, backoff.Permanent(errNoRanges)
-	case http.StatusOK:
-		if size := response.ContentLength; offset == 0 && 0 <= size && size <= length {
-			return versionOf(size, tag), nil
-		}
-		if strings.HasPrefix(response.Header.Get("Content-Type"), "text/html") {
-			return version{}, backoff.Permanent(errors.New("this is a web page; give the address of the file itself"))
-		}
-		return version{}, backoff.Permanent(errNoRanges)
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return version{}, refused(status, answered(status)+"; check the token, or whether the link has expired")
-	default:
-		return version{}, refused(status, answered(status))
+// check returns the size of the whole file, if a response's body is the bytes that were asked for.
+func check(response *http.Response, offset, length int64) (int64, error) {
+	switch refusal := service.Refused(response); {
+	case refusal.Status == http.StatusPartialContent:
+		return service.SizeOf(response.Header.Get("Content-Range"), -1, offset)
+	case refusal.Denied():
+		refusal.Reason += "; check the token, or whether the link has expired"
+		return 0, refusal
+	case refusal.Status != http.StatusOK:
+		return 0, refusal
+	case offset == 0 && 0 <= response.ContentLength && response.ContentLength <= length:
+		return response.ContentLength, nil
+	case strings.HasPrefix(response.Header.Get("Content-Type"), "text/html"):
+		return 0, service.Doubtful{Err: errors.New("this is a web page; give the address of the file itself")}
 	}
+	return 0, service.ErrNoRanges
 }
 
 // follow requests a byte range from the last known target, and from the origin if there is none or it has expired.
@@ -119,7 +112,7 @@ func (l *link) follow(ctx context.Context, byteRange string) (*http.Response, er
 		response.Body.Close()
 		at = next
 	}
-	return nil, backoff.Permanent(fmt.Errorf("still redirected after %d requests", maxRedirects))
+	return nil, service.Permanent{Err: fmt.Errorf("still redirected after %d requests", maxRedirects)}
 }
 
 func isHTTP(scheme string) bool { return scheme == "http" || scheme == "https" }
@@ -128,7 +121,7 @@ func isHTTP(scheme string) bool { return scheme == "http" || scheme == "https" }
 func (l *link) send(ctx context.Context, to *url.URL, byteRange string) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, to.String(), nil)
 	if err != nil || !isHTTP(to.Scheme) {
-		return nil, backoff.Permanent(errors.New("redirected to something that is not an HTTP URL"))
+		return nil, service.Permanent{Err: errors.New("redirected to something that is not an HTTP URL")}
 	}
 	request.Header.Set("Range", byteRange)
 	request.Header.Set("Accept-Encoding", "identity")

@@ -12,8 +12,10 @@ import (
 
 var (
 	// host matches a plain host and port. A colon that is followed by anything else starts a password.
-	host  = regexp.MustCompile(`^(\[[^\]/@]*\]|[^:/?#@]*)(:\d*)?([/?#]|$)`)
-	query = regexp.MustCompile(`\?[\w.-]+=.*`)
+	host = regexp.MustCompile(`^(\[[^\]/@]*\]|[^:/?#@]*)(:\d*)?([/?#]|$)`)
+	// container matches what Azure writes in the place of a user.
+	container = regexp.MustCompile(`^[a-z0-9$-]{3,63}@`)
+	query     = regexp.MustCompile(`\?[\w.-]+=.*`)
 	// printedScheme also matches a scheme with one slash, which is what a library for paths makes of a URL.
 	printedScheme = regexp.MustCompile(scheme.Pattern + `|(?i)^(https?|s3[an]?):[/\\]`)
 	// inText matches a URL, with or without its scheme, up to a space or a quotation mark.
@@ -54,10 +56,14 @@ func Redact(location string) string {
 		return location
 	}
 	rest := location[len(start):]
+	if scheme.Service(location) == "azure" {
+		start += container.FindString(rest)
+		rest = location[len(start):]
+	}
 	for !host.MatchString(rest) { // a password may hold slashes and at signs that nobody escaped
 		_, rest, _ = strings.Cut(rest, "@")
 	}
-	if scheme.IsS3(location) { // where a lone question mark is a wildcard
+	if scheme.Service(location) != "" { // where a lone question mark is a wildcard
 		return start + query.ReplaceAllString(rest, "")
 	}
 	if end := strings.IndexAny(rest, "?#"); end >= 0 {

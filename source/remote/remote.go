@@ -1,5 +1,5 @@
 // Package remote reads files from object storage: s3:// locations, and http:// or https:// URLs whose server answers
-// range requests.
+// range requests. Importing the packages gcs, azure and hdfs below it adds their locations.
 //
 //	store := remote.New(remote.Options{})
 //	defer store.Close()
@@ -13,6 +13,7 @@ package remote
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -42,11 +43,16 @@ type Options struct {
 	// Credentials sign requests to S3. The default is the AWS SDK's chain. If there are none, requests are unsigned,
 	// which is enough for a public bucket.
 	Credentials aws.CredentialsProvider
+	// RequesterPays agrees to pay for the requests to an S3 bucket that asks for it.
+	RequesterPays bool
 
 	// Token is sent as a bearer token to the host of an HTTP URL, and to no other host that it redirects to.
 	Token string
 
-	// Timeout is how long a server may stay silent before it is asked again. The default is 15 seconds.
+	// Cache, if set, keeps what is fetched.
+	Cache *Cache
+
+	// Timeout is how long a server may send nothing, or under 16 KiB, before it is asked again. The default is 15 seconds.
 	Timeout time.Duration
 	// Patience is how long a request that brings nothing is retried. The default is 2 minutes.
 	Patience time.Duration
@@ -62,6 +68,7 @@ type Store struct {
 
 	mu      sync.Mutex
 	account *account // nil until S3 is first used
+	buckets map[string]*bucket
 }
 
 // New returns a store. It reads no settings and contacts nothing until it is given a URL.
@@ -70,7 +77,7 @@ func New(options Options) *Store {
 	options.Patience = cmp.Or(max(options.Patience, 0), 2*time.Minute)
 	options.Token = strings.TrimSpace(options.Token)
 	web := tune(&http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 90 * time.Second})
-	return &Store{options: options, web: web, slots: semaphore.NewWeighted(connections)}
+	return &Store{options: options, web: web, slots: semaphore.NewWeighted(connections), buckets: map[string]*bucket{}}
 }
 
 // tune keeps a connection for each request in flight. HTTP/2 would share one, and its bandwidth, among them all.
@@ -87,30 +94,35 @@ func tune(transport *http.Transport) *http.Transport {
 }
 
 // Close closes the connections that are kept for reuse. Call it after closing the sources that read from the store.
-func (s *Store) Close() error {
+func (s *Store) Close() (err error) {
 	s.web.CloseIdleConnections()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.account != nil {
-		s.account.transport.CloseIdleConnections()
+	for _, b := range s.buckets {
+		err = errors.Join(err, b.Close())
 	}
-	return nil
+	clear(s.buckets)
+	return err
 }
 
-// List implements [files.Store]. An S3 location is an object, a folder or a glob, tried in that order. An HTTP URL is
-// one file. If nothing is there the error is [fs.ErrNotExist]; if access is denied, [fs.ErrPermission].
+// List implements [files.Store]. An HTTP URL is one file. Any other location is an object, a folder or a glob, tried in that
+// order. If nothing is there the error is [fs.ErrNotExist]; if access is denied, [fs.ErrPermission].
 func (s *Store) List(ctx context.Context, location string) ([]files.File, error) {
 	if !scheme.IsURL(location) {
 		return files.Local.List(ctx, localPath(location))
 	}
-	if !scheme.IsS3(location) {
+	if isHTTP(scheme.Of(location)) {
 		file, err := s.Stat(ctx, location)
 		if err != nil {
 			return nil, err
 		}
 		return []files.File{file}, nil
 	}
-	all, pattern, single, err := s.listS3(ctx, location)
+	bucket, key, err := s.bucket(ctx, location)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", Redact(location), err)
+	}
+	all, pattern, single, err := bucket.find(ctx, key)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", Redact(location), err)
 	}
@@ -120,52 +132,27 @@ func (s *Store) List(ctx context.Context, location string) ([]files.File, error)
 	return files.Choose(Redact(location), pattern, all)
 }
 
-// listS3 returns the single object at a location, or else those that may belong to it and the pattern they must match.
-func (s *Store) listS3(ctx context.Context, location string) (all []files.File, pattern string, single bool, err error) {
-	bucket, key, err := s.bucket(ctx, location)
-	if err != nil {
-		return nil, "", false, err
-	}
-	if key != "" && !strings.HasSuffix(key, "/") {
-		// An empty object may mark a folder, and a policy may deny a key yet allow those below it.
-		o, err := bucket.stat(ctx, key)
-		if err == nil && o.Size() > 0 {
-			return []files.File{o}, "", true, nil
-		}
-		if err != nil && !isFinalRefusal(err) {
-			return nil, "", false, err
-		}
-	}
-	folder, pattern := files.SplitGlob(key)
-	asFolder := strings.TrimSuffix(key, "/") + "/"
-	all, err = bucket.list(ctx, strings.TrimPrefix(asFolder, "/"))
-	if len(all) > 0 || pattern == "" {
-		return all, "", false, err
-	}
-	beforeWildcard := pattern[:strings.IndexAny(pattern, `*?[{\`)]
-	all, err = bucket.list(ctx, folder+beforeWildcard)
-	return all, pattern, false, err
-}
-
 // Stat returns the one file at a location, which is never taken for a folder or a glob.
 func (s *Store) Stat(ctx context.Context, location string) (files.File, error) {
-	var found *object
-	var err error
-	name := scheme.Of(location)
-	switch {
-	case !scheme.IsURL(location):
+	if !scheme.IsURL(location) {
 		return statLocal(ctx, localPath(location))
-	case scheme.IsS3(location):
-		found, err = s.statS3(ctx, location)
-	case isHTTP(name):
-		found, err = s.statHTTP(ctx, location)
-	default:
-		err = fmt.Errorf("%s:// locations are not supported; use s3://, https:// or a mounted folder", name)
 	}
+	found, err := s.statURL(ctx, location)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", Redact(location), err)
 	}
 	return found, nil
+}
+
+func (s *Store) statURL(ctx context.Context, location string) (*object, error) {
+	if isHTTP(scheme.Of(location)) {
+		return s.statHTTP(ctx, location)
+	}
+	bucket, key, err := s.bucket(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	return bucket.stat(ctx, key)
 }
 
 func statLocal(ctx context.Context, path string) (files.File, error) {

@@ -2,6 +2,7 @@ package remote_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,9 +23,11 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/millrace-io/millrace"
 	"github.com/millrace-io/millrace/internal/s3test"
 	"github.com/millrace-io/millrace/source/files"
 	"github.com/millrace-io/millrace/source/remote"
+	"github.com/millrace-io/millrace/source/remote/internal/service"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -84,22 +87,40 @@ func checkReads(t *testing.T, store *remote.Store, location string, want []byte)
 	require.NoError(t, group.Wait())
 }
 
-// A server is an S3 server under test. upload shows it what is now in the folder that it was started with.
+// A server is any kind of storage under test.
 type server struct {
-	http.Handler
+	root string // the location of the folder that it was started with
+	// upload shows it what is now in that folder, and reach lets new stores find it through a network.
 	upload func()
-	link   func(endpoint, key string) string // an HTTP URL for an object
+	reach  func(*testing.T, *s3test.Network)
+	// missing is in a bucket that is not there, for which the error has noBucket.
+	missing, noBucket string
+	link              func(key string) string // an HTTP URL for an object, if it has such
+}
+
+func s3Server(handler http.Handler, upload func(), link func(endpoint, key string) string) server {
+	return server{
+		root: "s3://data/", missing: "s3a://other/set", noBucket: `no bucket "other"`, upload: upload,
+		reach: func(t *testing.T, network *s3test.Network) { s3test.Isolate(t, network.Serve(t, handler)) },
+		link:  func(key string) string { return link(os.Getenv("AWS_ENDPOINT_URL"), key) },
+	}
+}
+
+func inSmallPages(t *testing.T) {
+	usual := service.PageSize
+	service.PageSize = 3
+	t.Cleanup(func() { service.PageSize = usual })
 }
 
 func TestMockS3(t *testing.T) {
 	dir := t.TempDir()
-	testServer(t, dir, server{s3test.Folder(dir), func() {}, func(endpoint, key string) string { return endpoint + "/data/" + key }})
+	testServer(t, dir, s3Server(s3test.Folder(dir), func() {}, func(endpoint, key string) string { return endpoint + "/data/" + key }))
 }
 
 func TestSeaweedFS(t *testing.T) {
 	weed, dir := s3test.StartWeed(t), t.TempDir()
 	link := func(endpoint, key string) string { return weed.Presign(t, endpoint, key) }
-	testServer(t, dir, server{weed, func() { weed.Upload(t, dir, "") }, link})
+	testServer(t, dir, s3Server(weed, func() { weed.Upload(t, dir, "") }, link))
 
 	s3test.Isolate(t, weed.URL)
 	for want, provider := range map[string]aws.CredentialsProvider{
@@ -113,6 +134,7 @@ func TestSeaweedFS(t *testing.T) {
 	}
 }
 
+// testServer is the suite that every kind of storage passes.
 func testServer(t *testing.T, dir string, s server) {
 	big := noise(1, 9<<20) // more than one request's worth
 	write(t, dir, "big.bin", big)
@@ -129,16 +151,24 @@ func testServer(t *testing.T, dir string, s server) {
 
 	t.Run("delivers the local epoch when requests fail", func(t *testing.T) {
 		network := s3test.Network{Latency: time.Millisecond, Rate: 0.05, Faults: breakages}
-		s3test.Isolate(t, network.Serve(t, s))
+		s.reach(t, &network)
 		want := epochBytes(t, filepath.Join(dir, "train"))
 		require.Len(t, want, 2*4000*50)
-		assert.True(t, bytes.Equal(want, epochBytes(t, "s3://data/train")))
+		assert.True(t, bytes.Equal(want, epochBytes(t, s.root+"train")))
 		assert.Positive(t, network.Failed.Load())
 	})
 
+	t.Run("resumes a local copy's checkpoint", func(t *testing.T) {
+		s.reach(t, new(s3test.Network))
+		state := openLoader(t, filepath.Join(dir, "train"), millrace.Options{SkipSteps: 5}).State()
+		resumed := openLoader(t, s.root+"train", millrace.Options{Resume: &state})
+		assert.Equal(t, state, resumed.State())
+	})
+
 	t.Run("lists what the local store lists", func(t *testing.T) {
+		inSmallPages(t)
 		network := s3test.Network{Rate: 0.2, Faults: breakages}
-		s3test.Isolate(t, network.Serve(t, s))
+		s.reach(t, &network)
 		store := newStore(t, remote.Options{})
 		for _, location := range []string{
 			"", "set", "set/", "set/a.parquet", "set/*.parquet", "set/?.parquet", "set/**/*.parquet", "set*/a.parquet",
@@ -146,12 +176,12 @@ func testServer(t *testing.T, dir string, s server) {
 		} {
 			want, err := files.Local.List(t.Context(), dir+"/"+location)
 			require.NoError(t, err)
-			got, err := store.List(t.Context(), "s3://data/"+location)
+			got, err := store.List(t.Context(), s.root+location)
 			require.NoError(t, err)
 			require.Len(t, got, len(want), location)
 			for i, file := range got {
 				assert.Equal(t, want[i].Name(), file.Name(), location)
-				if key := strings.TrimPrefix(file.Location(), "s3://data/"); file.Size() < 100 {
+				if key := strings.TrimPrefix(file.Location(), s.root); file.Size() < 100 {
 					contents, err := read(t.Context(), file, 0, int(file.Size()))
 					require.NoError(t, err)
 					assert.Equal(t, key, string(contents))
@@ -160,24 +190,24 @@ func testServer(t *testing.T, dir string, s server) {
 		}
 	})
 
-	for name, locate := range map[string]func(endpoint, key string) string{
-		"s3": func(_, key string) string { return "s3://data/" + key }, "http": s.link,
-	} {
+	ways := map[string]func(key string) string{"its own URL": func(key string) string { return s.root + key }}
+	if s.link != nil {
+		ways["http"] = s.link
+	}
+	for name, locate := range ways {
 		t.Run(name+" gives the same bytes when requests fail", func(t *testing.T) {
 			network := s3test.Network{Latency: time.Millisecond, Rate: 0.05, Faults: breakages}
-			endpoint := network.Serve(t, s)
-			s3test.Isolate(t, endpoint)
-			checkReads(t, newStore(t, remote.Options{}), locate(endpoint, "big.bin"), big)
+			s.reach(t, &network)
+			checkReads(t, newStore(t, remote.Options{}), locate("big.bin"), big)
 			assert.Greater(t, network.Failed.Load(), int64(5))
 			assert.Less(t, network.Connections.Load(), network.Requests.Load()/3, "connections are reused")
 		})
 
 		t.Run(name+" refuses another version", func(t *testing.T) {
-			endpoint := new(s3test.Network).Serve(t, s)
-			s3test.Isolate(t, endpoint)
+			s.reach(t, new(s3test.Network))
 			store := newStore(t, remote.Options{})
 			for _, size := range []int{8, 20, 2} { // as long as before, longer, and shorter than the offset
-				file, err := store.Stat(t.Context(), locate(endpoint, "changing"))
+				file, err := store.Stat(t.Context(), locate("changing"))
 				require.NoError(t, err)
 				write(t, dir, "changing", noise(name[0], size))
 				require.NoError(t, os.Chtimes(filepath.Join(dir, "changing"), time.Time{}, time.Unix(int64(size), 0)))
@@ -191,10 +221,10 @@ func testServer(t *testing.T, dir string, s server) {
 	}
 
 	t.Run("names what is missing", func(t *testing.T) {
-		s3test.Isolate(t, new(s3test.Network).Serve(t, s))
+		s.reach(t, new(s3test.Network))
 		store := newStore(t, remote.Options{})
 		for location, want := range map[string]string{
-			"s3://other/set": `no bucket "other"`, "s3://data/se": "no data files", "s3a://data/set/*.csv": "no data files",
+			cmp.Or(s.missing, s.root+"other"): s.noBucket, s.root + "se": "no data files", s.root + "set/*.csv": "no data files",
 		} {
 			_, err := store.List(t.Context(), location)
 			assert.ErrorIs(t, err, fs.ErrNotExist)

@@ -8,233 +8,229 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"path"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
-	"github.com/aws/smithy-go/logging"
-	"github.com/cenkalti/backoff/v7"
-	"gocloud.dev/blob"
-	"gocloud.dev/blob/s3blob"
 
-	"github.com/millrace-io/millrace/source/files"
+	"github.com/millrace-io/millrace/source/remote/internal/service"
 )
 
-const listPage = 1000 // S3's limit on the objects in one response
+const regionHeader = "X-Amz-Bucket-Region"
 
-// An account is the AWS settings that all of a store's buckets share.
-type account struct {
-	config    aws.Config
-	transport *http.Transport
-	anonymous bool // no credentials were found, so requests are unsigned
-	buckets   map[string]*bucket
+// An s3Bucket is a connection to one bucket. It moves to the bucket's own region when a server names it.
+type s3Bucket struct {
+	options  Options
+	account  *account
+	name     string
+	endpoint string
+	payer    types.RequestPayer
+	client   atomic.Pointer[s3Client]
 }
 
-func newAccount(ctx context.Context, options Options) (*account, error) {
-	cfg, err := config.LoadDefaultConfig(ctx,
-		config.WithRegion(options.Region),
-		config.WithDefaultRegion("us-east-1"),
-		config.WithCredentialsProvider(options.Credentials),
-		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute }),
-		config.WithHTTPClient(awshttp.NewBuildableClient()), // which takes AWS_CA_BUNDLE
-		config.WithLogger(logging.Nop{}))
-	if err != nil {
-		return nil, fmt.Errorf("reading the AWS settings: %w", err)
-	}
-	a := &account{config: cfg, buckets: map[string]*bucket{}}
-	a.transport = tune(cfg.HTTPClient.(*awshttp.BuildableClient).GetTransport())
-	if _, err := cfg.Credentials.Retrieve(ctx); err != nil {
-		a.config.Credentials = aws.AnonymousCredentials{}
-		a.anonymous = true
-	}
-	return a, ctx.Err()
-}
-
-// A bucket is a connection to one bucket. It moves to the bucket's own region when a server names it.
-type bucket struct {
-	store   *Store
-	account *account
-	name    string
-	client  atomic.Pointer[client]
-}
-
-type client struct {
-	*blob.Bucket
+type s3Client struct {
+	*s3.Client
 	region string
+	signed bool
 }
 
-// bucket splits an S3 location into its bucket and its key. A key is taken as it is written, with no unescaping.
-func (s *Store) bucket(ctx context.Context, location string) (b *bucket, key string, err error) {
-	_, rest, _ := strings.Cut(location, "://")
-	name, key, _ := strings.Cut(rest, "/")
+// openS3 is a [service.Opener]. It runs under the store's lock.
+func (s *Store) openS3(ctx context.Context, name string, _ *http.Transport) (service.Bucket, error) {
 	if strings.ContainsAny(name, ":@") {
-		return nil, "", errors.New("keys do not go in the URL; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+		return nil, errors.New("keys do not go in the URL; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	}
 	if name == "" || strings.ContainsAny(name, "*?[ ") {
-		return nil, "", errors.New("no bucket is named; write s3://BUCKET/KEY")
+		return nil, errors.New("no bucket is named; write s3://BUCKET/KEY")
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.account == nil {
 		account, err := newAccount(ctx, s.options)
 		if err != nil {
-			return nil, "", err
+			return nil, err
 		}
 		s.account = account
 	}
-	b = s.account.buckets[name]
-	if b == nil {
-		b = &bucket{store: s, account: s.account, name: name}
-		if err := b.connect(ctx, s.account.config.Region); err != nil {
-			return nil, "", err
-		}
-		s.account.buckets[name] = b
+	b := &s3Bucket{options: s.options, account: s.account, name: name}
+	if s.options.RequesterPays {
+		b.payer = types.RequestPayerRequester
 	}
-	return b, key, nil
+	b.connect(s.account.config.Region, s.account.signed)
+	b.endpoint = aws.ToString(b.client.Load().Options().BaseEndpoint)
+	if u, err := url.Parse(b.endpoint); b.endpoint != "" && (err != nil || !isHTTP(u.Scheme)) {
+		return nil, fmt.Errorf("the S3 endpoint %q must be a URL that starts with http:// or https://", Redact(b.endpoint))
+	}
+	return b, nil
 }
 
-func (b *bucket) connect(ctx context.Context, region string) error {
-	options := b.store.options
-	var endpoint string
+func (b *s3Bucket) connect(region string, signed bool) {
 	api := s3.NewFromConfig(b.account.config, func(o *s3.Options) {
 		o.Region = region
-		endpoint = cmp.Or(options.Endpoint, aws.ToString(o.BaseEndpoint))
-		if endpoint != "" {
+		if endpoint := cmp.Or(b.options.Endpoint, aws.ToString(o.BaseEndpoint)); endpoint != "" {
 			o.BaseEndpoint = &endpoint
-			o.UsePathStyle = !options.VirtualHosted
+			o.UsePathStyle = !b.options.VirtualHosted
 		}
-		o.HTTPClient = direct{b.account.transport}
+		o.Credentials = aws.AnonymousCredentials{}
+		if signed {
+			o.Credentials = b.account
+		}
+		o.HTTPClient = &http.Client{Transport: b.account.transport, CheckRedirect: followWithin(region)}
 		o.Retryer = aws.NopRetryer{}
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired // ranges have no checksums
 	})
-	if endpoint != "" {
-		if u, err := url.Parse(endpoint); err != nil || !isHTTP(u.Scheme) {
-			return fmt.Errorf("the S3 endpoint %q must be a URL that starts with http:// or https://", Redact(endpoint))
-		}
-	}
-	opened, err := s3blob.OpenBucket(ctx, api, b.name, nil)
-	b.client.Store(&client{opened, region})
-	return err
+	b.client.Store(&s3Client{api, region, signed})
 }
 
-// direct is an HTTP client that follows no redirects, and whose errors do not quote the URL.
-type direct struct{ *http.Transport }
-
-func (d direct) Do(request *http.Request) (*http.Response, error) { return d.RoundTrip(request) }
-
-func (b *bucket) object(key, name string, pinned version) *object {
-	get := func(ctx context.Context, offset, length int64) (io.ReadCloser, version, error) {
-		c := b.client.Load()
-		body, err := c.NewRangeReader(ctx, key, offset, length, nil)
-		if err != nil {
-			return nil, version{}, b.explain(ctx, c, err)
+// followWithin follows a temporary redirect, unless it is to another region, which needs another signature.
+func followWithin(region string) func(*http.Request, []*http.Request) error {
+	return func(next *http.Request, via []*http.Request) error {
+		first, answer := via[0].URL, next.Response
+		temporary := answer.StatusCode == http.StatusTemporaryRedirect && len(via) < maxRedirects
+		downgraded := first.Scheme == "https" && next.URL.Scheme != "https"
+		if !temporary || downgraded || cmp.Or(answer.Header.Get(regionHeader), region) != region {
+			return http.ErrUseLastResponse
 		}
-		var response s3.GetObjectOutput
-		body.As(&response)
-		// A server may answer a range that is the whole object as if there were none.
-		if span, _ := parseSpan(aws.ToString(response.ContentRange)); span.offset != offset {
-			body.Close()
-			return nil, version{}, backoff.Permanent(errNoRanges)
+		if next.Header.Get("Authorization") == "" { // which the client has dropped for another host
+			next.Header.Del("X-Amz-Security-Token")
+			next.Header.Del("X-Amz-S3session-Token")
 		}
-		return body, versionOf(body.Size(), aws.ToString(response.ETag)), nil
-	}
-	return &object{store: b.store, name: name, location: "s3://" + b.name + "/" + key, version: pinned, get: get}
-}
-
-func (s *Store) statS3(ctx context.Context, location string) (*object, error) {
-	bucket, key, err := s.bucket(ctx, location)
-	if err != nil {
-		return nil, err
-	}
-	return bucket.stat(ctx, key)
-}
-
-func (b *bucket) stat(ctx context.Context, key string) (o *object, err error) {
-	err = b.store.retry(ctx, func(ctx context.Context, _ func()) error {
-		c := b.client.Load()
-		attributes, err := c.Attributes(ctx, key)
-		if err != nil {
-			return b.explain(ctx, c, err)
-		}
-		o = b.object(key, path.Base(key), versionOf(attributes.Size, attributes.ETag))
 		return nil
-	})
-	return o, err
+	}
 }
 
-// list returns the objects whose keys start with prefix, named by what follows the prefix's last slash.
-func (b *bucket) list(ctx context.Context, prefix string) (all []files.File, err error) {
-	folder := strings.LastIndex(prefix, "/") + 1
-	for token := blob.FirstPageToken; len(token) > 0 && err == nil; {
-		err = b.store.retry(ctx, func(ctx context.Context, _ func()) error {
-			c := b.client.Load()
-			page, next, err := c.ListPage(ctx, token, listPage, &blob.ListOptions{Prefix: prefix})
-			if err != nil {
-				return b.explain(ctx, c, err)
-			}
-			for _, entry := range page {
-				var listed types.Object
-				if entry.As(&listed) && strings.HasPrefix(entry.Key, prefix) {
-					pinned := versionOf(entry.Size, aws.ToString(listed.ETag))
-					all = append(all, b.object(entry.Key, entry.Key[folder:], pinned))
-				}
-			}
-			token = next
-			return nil
-		})
-	}
-	return all, err
+func (b *s3Bucket) Address() string { return "s3 " + b.endpoint + " " + b.name }
+
+func (b *s3Bucket) Close() error {
+	b.account.transport.CloseIdleConnections()
+	return nil
 }
 
-// explain turns an error from c into one line that says what to do. If the bucket is in another region, it connects
-// there for the next try.
-func (b *bucket) explain(ctx context.Context, c *client, err error) error {
-	failed, ok := errors.AsType[*awshttp.ResponseError](err)
-	if !ok {
-		if request, ok := errors.AsType[*smithy.OperationError](err); ok { // such as credentials that could not be renewed
-			return request.Err
-		}
-		return backoff.Permanent(err)
+func (b *s3Bucket) Get(ctx context.Context, key string, offset, length int64) (io.ReadCloser, service.Version, error) {
+	c := b.client.Load()
+	got, err := c.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &key, Range: new(service.Range(offset, length)), RequestPayer: b.payer})
+	if err != nil {
+		return nil, service.Version{}, b.explain(ctx, c, err)
 	}
-	status := failed.HTTPStatusCode()
-	if status < http.StatusMultipleChoices { // there was no response, or it broke off
+	size, err := service.SizeOf(aws.ToString(got.ContentRange), *cmp.Or(got.ContentLength, new(int64(-1))), offset)
+	if err != nil {
+		got.Body.Close()
+		return nil, service.Version{}, err
+	}
+	return got.Body, service.Tagged(size, aws.ToString(got.ETag)), nil
+}
+
+func (b *s3Bucket) Stat(ctx context.Context, key string) (service.Version, error) {
+	c := b.client.Load()
+	got, err := c.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: &key, RequestPayer: b.payer})
+	if err != nil {
+		return service.Version{}, b.explain(ctx, c, err)
+	}
+	return service.Tagged(aws.ToInt64(got.ContentLength), aws.ToString(got.ETag)), nil
+}
+
+func (b *s3Bucket) List(ctx context.Context, prefix, token string) (page service.Page, _ error) {
+	if strings.HasSuffix(b.name, "--x-s3") { // S3 Express lists only whole folders
+		prefix = prefix[:strings.LastIndex(prefix, "/")+1]
+	}
+	request := &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &prefix, MaxKeys: new(service.PageSize), RequestPayer: b.payer}
+	// SeaweedFS ends a listing of several pages early if its prefix is the start of several folders' names.
+	if b.endpoint != "" && prefix != "" && !strings.HasSuffix(prefix, "/") {
+		request.Delimiter = new("/")
+	}
+	if token != "" {
+		request.ContinuationToken = &token
+	}
+	c := b.client.Load()
+	got, err := c.ListObjectsV2(ctx, request)
+	if err != nil {
+		return page, b.explain(ctx, c, err)
+	}
+	page.Next = aws.ToString(got.NextContinuationToken)
+	saysNothing := got.IsTruncated == nil && got.Name == nil && len(got.Contents)+len(got.CommonPrefixes) == 0
+	if page.Next == "" && (saysNothing || aws.ToBool(got.IsTruncated)) {
+		return page, service.ErrBrokenPage
+	}
+	for _, o := range got.Contents {
+		page.Objects = append(page.Objects, service.Object{Key: aws.ToString(o.Key), Version: service.Tagged(aws.ToInt64(o.Size), aws.ToString(o.ETag))})
+	}
+	for _, folder := range got.CommonPrefixes {
+		page.Folders = append(page.Folders, aws.ToString(folder.Prefix))
+	}
+	return page, nil
+}
+
+// explain turns an error from c into one line that says what to do. If the bucket is in another region, or needs the
+// credentials that have turned up since, it connects anew for the next try.
+func (b *s3Bucket) explain(ctx context.Context, c *s3Client, err error) error {
+	if failed, ok := errors.AsType[credentialsError](err); ok {
+		return failed
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok { // which quotes the URL
 		return failed.Err
 	}
-	if region := failed.Response.Header.Get("X-Amz-Bucket-Region"); region != "" && region != c.region {
-		return cmp.Or(b.connect(ctx, region), fmt.Errorf("the bucket is in region %q", region))
+	failed, ok := errors.AsType[*awshttp.ResponseError](err)
+	switch {
+	case !ok && ctx.Err() != nil:
+		return ctx.Err()
+	case !ok:
+		return service.Permanent{Err: err}
+	case failed.HTTPStatusCode() < http.StatusMultipleChoices: // there was no response, or it broke off
+		return failed.Err
 	}
-	code := http.StatusText(status)
+	if region := failed.Response.Header.Get(regionHeader); region != "" && region != c.region {
+		b.connect(region, c.signed)
+		return fmt.Errorf("the bucket is in region %q", region)
+	}
+	refusal := service.Refused(failed.Response.Response)
+	if refusal.Denied() && !c.signed {
+		return b.signIn(ctx, c, refusal)
+	}
+	code := http.StatusText(refusal.Status)
 	if api, ok := errors.AsType[smithy.APIError](err); ok {
 		code = api.ErrorCode()
 	}
-	return b.refused(status, code)
+	return b.reword(refusal, code)
 }
 
-// refused returns the error for a response with the given status and S3 error code.
-func (b *bucket) refused(status int, code string) error {
-	denied := status == http.StatusForbidden || status == http.StatusUnauthorized
+// signIn asks for credentials again after an unsigned request was denied, and returns that request's error.
+func (b *s3Bucket) signIn(ctx context.Context, c *s3Client, denied service.Refusal) error {
+	_, err := b.account.Retrieve(ctx)
+	failed, _ := errors.AsType[credentialsError](err)
+	switch {
+	case err == nil:
+		b.connect(c.region, true)
+		return errors.New("the bucket is not public")
+	case failed.unset:
+		denied.Reason = "the bucket is not public and no valid AWS credentials were found; " +
+			"set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
+		return denied
+	}
+	denied.Reason = fmt.Sprintf("the bucket is not public, and %v; check AWS_PROFILE, or log in again", err)
+	return service.Doubtful{Err: denied}
+}
+
+// reword gives a refusal the reason that its S3 error code stands for.
+func (b *s3Bucket) reword(r service.Refusal, code string) service.Refusal {
 	switch {
 	case code == "NoSuchBucket":
-		return refused(status, fmt.Sprintf("there is no bucket %q; check its name and AWS_ENDPOINT_URL", b.name))
-	case code == "RequestTimeout":
-		return refused(http.StatusRequestTimeout, answered(http.StatusRequestTimeout))
+		r.Reason = fmt.Sprintf("there is no bucket %q; check its name and AWS_ENDPOINT_URL", b.name)
 	case code == "InvalidObjectState":
-		return refused(status, "the object is archived; restore it first")
-	case status == http.StatusNotFound:
-		return refused(status, "there is no such object")
-	case denied && b.account.anonymous:
-		return refused(status, "the bucket is not public and no valid AWS credentials were found; "+
-			"set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or log in again")
-	case denied, code == "ExpiredToken":
-		return refused(http.StatusForbidden, fmt.Sprintf(
-			"access was denied (%s); check that the credentials are valid and allow s3:GetObject and s3:ListBucket", code))
+		r.Reason = "the object is archived; restore it first"
+	case r.Status == http.StatusNotFound:
+		return service.ErrNoObject
+	case r.Denied(), code == "ExpiredToken":
+		r.Status = http.StatusForbidden
+		r.Reason = fmt.Sprintf("access was denied (%s); check that the credentials are valid and allow s3:GetObject and s3:ListBucket", code)
+		if b.payer == "" {
+			r.Reason += ", and agree to pay if it is a requester-pays bucket"
+		}
+	default:
+		r.Reason += " (" + code + ")"
 	}
-	return refused(status, fmt.Sprintf("%s (%s)", answered(status), code))
+	if code == "RequestTimeout" {
+		r.Status = http.StatusRequestTimeout
+	}
+	return r
 }

@@ -60,7 +60,7 @@ func (f *File) countPages(in *fetcher) error {
 			continue
 		}
 		g := &f.groups[i]
-		if _, err := s.scanHeaders(g.chunk(leaf), leaf, g.rows, 0); err != nil {
+		if _, err := s.scanHeaders(g.chunk(leaf), leaf, g.rows, walk{end: g.rows}); err != nil {
 			return fmt.Errorf("row group %d: column %q: %w", i, leaf.path, err)
 		}
 	}

@@ -22,6 +22,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/cespare/xxhash/v2"
@@ -87,7 +88,7 @@ type chunk struct {
 	splitsRows   bool // a page may start within a row, which the offset index would not show
 	wholePages   bool // some page has an encoding that can only be decoded from its start
 	bounds       bounds
-	pageMap      *pageMap
+	pageMap      atomic.Pointer[pageMap]
 }
 
 // A span is a range of bytes in the file.

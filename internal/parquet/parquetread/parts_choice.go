@@ -79,7 +79,7 @@ func (c *chunk) pageInParts(leaf *node, pages pageMap, ranges []partition.Range)
 }
 
 // dictionarySpan returns what precedes the first data page of a chunk that has a page map.
-func (c *chunk) dictionarySpan() span { return span{c.lo, (*c.pageMap)[0].offset} }
+func (c *chunk) dictionarySpan() span { return span{c.lo, (*c.pageMap.Load())[0].offset} }
 
 // dictionaryInParts reports whether to try to read only the entries of the dictionary that the runs use. Writers store
 // entries in the order of their first use, so adjacent rows of mostly distinct values use adjacent entries.
@@ -91,7 +91,7 @@ func (c *chunk) dictionaryInParts(leaf *node, runs []run, remote bool) bool {
 	if remote && size < hugePage && !alwaysInParts { // its parts are known only from the indices, a round trip later
 		return false
 	}
-	m := *c.pageMap
+	m := *c.pageMap.Load()
 	firstPlain := sort.Search(len(m)-1, func(i int) bool { return !m[i].coded })
 	coded := partition.Range{Hi: m[firstPlain].row}
 	var ranges []partition.Range

@@ -19,7 +19,7 @@ type run struct {
 func (g *group) plan(in *fetcher, leaves []*node, ranges []partition.Range) ([][]run, error) {
 	allRows := ranges[0].Len() == g.rows
 	if !allRows {
-		if err := g.mapPages(in, leaves); err != nil {
+		if err := g.mapPages(in, leaves, ranges); err != nil {
 			return nil, err
 		}
 	}
@@ -32,7 +32,7 @@ func (g *group) plan(in *fetcher, leaves []*node, ranges []partition.Range) ([][
 			wholeChunks[i] = run{span: c.span, ranges: ranges}
 			plans[i] = wholeChunks[i : i+1]
 		} else {
-			plans[i] = c.pageMap.runs(ranges)
+			plans[i] = c.pageMap.Load().runs(ranges)
 		}
 		if in.remote {
 			spans = c.appendSpans(spans, in, leaf, plans[i])

@@ -70,7 +70,10 @@ func TestRoundTripsToRemoteFiles(t *testing.T) {
 			var f *File
 			require.Equal(t, 1, trips(func() { f = open(t, file) }))
 			require.Equal(t, 1, trips(func() { read(t, f, checked(t), rowsFrom(0, 3000)) }))
-			require.Equal(t, 1+int(oneIf(l.index)), trips(func() { read(t, f, checked(t), rowsFrom(200, 210)) }))
+			// Without an index, each header up to the last rows takes a trip.
+			first := trips(func() { read(t, f, checked(t), rowsFrom(2990, 3000)) })
+			require.Equal(t, l.index, first == 2, first)
+			require.Equal(t, 1, trips(func() { read(t, f, checked(t), rowsFrom(200, 210)) }))
 			scattered := append(rowsFrom(220, 230), rowsFrom(2900, 2910)...)
 			require.Equal(t, 1, trips(func() { read(t, f, checked(t), scattered) }))
 		})
@@ -86,6 +89,33 @@ func TestLargeRemoteChunksAreScannedInBlocks(t *testing.T) {
 	_, peak := mem.Used()
 	require.Less(t, peak, file.Size()/3)
 	require.Less(t, file.reads.Load(), int64(30))
+}
+
+func TestRemotePagesAreFoundByTheirHeadersAndOnlyAsFarAsNeeded(t *testing.T) {
+	lists := newGenerator(1, 0.1, 60).record(20_000, arrow.ListOf(int64s))
+	for _, record := range []arrow.RecordBatch{vectors(), lists} {
+		data := write(t, record, layout{}.options(64<<10, plain)...)
+		file := &memFile{data: data, remote: true}
+		f, rows := open(t, file), record.NumRows()
+		var walked int
+		for _, at := range []int64{0, rows / 4, rows / 8, rows / 2, rows - 3} {
+			ranges, before := rowsFrom(at, at+3), file.bytes.Load()
+			requireRows(t, record, ranges, read(t, f, checked(t), ranges).Records)
+			require.Less(t, file.bytes.Load()-before, file.Size()/4)
+			chunks := f.groups[0].kept.chunks
+			largest := 0
+			for i := range chunks {
+				if chunks[i].size() > chunks[largest].size() {
+					largest = i
+				}
+			}
+			m := *chunks[largest].pageMap.Load()
+			require.Equal(t, at == rows-3, m.covers(rows))
+			require.GreaterOrEqual(t, len(m), walked)
+			walked = len(m)
+		}
+		requireRanges(t, data, []arrow.RecordBatch{record}, 20)
+	}
 }
 
 func TestConcurrentReadsShareThePageMap(t *testing.T) {

@@ -60,7 +60,7 @@ func withSplitRows(t *testing.T, record arrow.RecordBatch, createdBy string) []b
 	data := write(t, record, layout{}.options(200, plain)...) // with no index, the writer may cut anywhere
 	f := open(t, &memFile{data: data})
 	read(t, f, memory.DefaultAllocator, rowsFrom(1, 2))
-	marks := *f.groups[0].kept.chunks[0].pageMap
+	marks := *f.groups[0].kept.chunks[0].pageMap.Load()
 	require.True(t, slices.ContainsFunc(marks, func(m mark) bool { return m.continues }))
 
 	var index format.OffsetIndex

@@ -60,6 +60,7 @@ class SourceOptions(TypedDict, total=False):
 
     s3_endpoint: str | None
     s3_region: str | None
+    s3_requester_pays: bool | None
     token: str | None
 
 
@@ -79,6 +80,8 @@ class ExportOptions(SourceOptions, total=False):
     seed: int | None
     workers: int | None
     memory: int | str | None
+    cache: Location | None
+    cache_size: int | str | None
 
 
 class Options(ExportOptions, total=False):

@@ -119,6 +119,9 @@ func totals(r *trial.Result) []Fact {
 		calls = fmt.Sprintf("; %s of %s", human.Count(r.TransformCalls, "transform call"), human.Count(r.Plan.TransformBatchSize, "row"))
 	}
 	add("work", "%s fetched, amplification %.2f%s", human.Size(r.Fetched), r.ReadAmplification, calls)
+	if c := r.Cache; c != nil {
+		add("cache", "%s were there, and %s were not: %.0f%% hits", human.Size(c.Hit), human.Size(c.Missed), 100*float64(c.Hit)/float64(max(c.Hit+c.Missed, 1)))
+	}
 
 	coresUsed := fraction(r.CPU.Used, r.Trainer.Elapsed)
 	add("used", "%.1f of %s; at most %s, of a budget of %s",

@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace-io/millrace"
 	"github.com/millrace-io/millrace/prefetch"
+	"github.com/millrace-io/millrace/source/remote"
 )
 
 // A Result is what one run measured.
@@ -28,6 +29,7 @@ type Result struct {
 	TransformCalls    int64   `json:"transform_calls"`
 	ReadAmplification float64 `json:"read_amplification"`
 	millrace.Stats
+	Cache *remote.CacheStats `json:"cache,omitempty"`
 
 	// Mixing is expected from the positions of rows, and Shuffle is measured on a label.
 	Mixing  millrace.Mixing  `json:"mixing"`
@@ -72,6 +74,7 @@ func (c *Course) Run(ctx context.Context, extras Extras) (*Result, error) {
 	}
 	err := c.take(ctx, r, extras)
 	r.Stats = c.Stats()
+	r.Cache = c.Job.CacheStats()
 	stop()
 	sampler.Wait()
 	if err != nil && ctx.Err() == nil {
@@ -111,7 +114,7 @@ func (c *Course) Judge(ctx context.Context, r *Result) {
 		ctx, stop = context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer stop()
 	}
-	r.Verdict = c.Diagnose(ctx, r.Stats)
+	r.Verdict = c.Job.Diagnose(ctx, c.Loader, r.Stats)
 }
 
 // take takes the steps, and records each epoch in r.
