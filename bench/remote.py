@@ -10,7 +10,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from urllib.request import urlopen
 
 import pyarrow.parquet as pq
@@ -68,7 +67,9 @@ def show_cache(endpoint: str, key: str) -> None:
         ours(*cached, epochs=1)
         counts(endpoint)
         shares = [ours(*cached, epochs=2).rate / ours(COPIES / key, *batch, epochs=2).rate for _ in range(3)]
-        print(f"{key:8} from a full cache: {spread(shares, 'x')} the local rate; {counts(endpoint)[0] // 3} requests a run")
+        print(
+            f"{key:8} from a full cache: {spread(shares, 'x')} the local rate; {counts(endpoint)[0] // 3} requests a run"
+        )
     with tempfile.TemporaryDirectory(dir=HOME) as folder:
         half = sum(path.stat().st_size for path in (COPIES / key).iterdir()) // 2
         for _ in range(2):

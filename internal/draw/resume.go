@@ -112,9 +112,9 @@ func (r resumption) describeNewWeights(next *checkpoint.Draw) string {
 		return next.Sources[len(was.Sources)].Name + " was not among the sources"
 	}
 	for i, s := range was.Sources {
-		switch number := r.matches[i].number; {
-		case number == s.Number:
-		case number == checkpoint.Removed:
+		switch r.matches[i].number {
+		case s.Number:
+		case checkpoint.Removed:
 			return s.Name + " is no longer among the sources"
 		default:
 			return s.Name + " has another place among the sources"

@@ -30,8 +30,8 @@ def test_a_dict_is_the_short_form_of_pipebenchs_blend(train, tiny):
     assert [source["rows"] for source in dataset.stats()["sources"]] == [150, 150]
     assert [(source["rows"], source["drawn"]) for source in dataset.sources] == [(ROWS, 30), (81, 270)]
 
-    flags = "--weights 0.7,0.3 --weights 20:1,9 --columns id,emb --steps 30 --batch-size 10".split()
-    stream = subprocess.check_output([ROOT / "bin/pipebench", "cat", train, tiny, *flags])
+    flags = "--weights 0.7,0.3 --weights 20:1,9 --columns id,emb --steps 30 --batch-size 10"
+    stream = subprocess.check_output([ROOT / "bin/pipebench", "cat", train, tiny, *flags.split()])
     assert ids(pa.ipc.open_stream(stream)) == ids(batches)
 
 

@@ -219,7 +219,8 @@ func (f *File) newGroup(meta *footer, stored rowGroup) (group, error) {
 		if path := stored.Columns[i].Path; path != "" {
 			return g, fmt.Errorf("this is a summary of other files, such as %q; open those instead", path)
 		}
-		c := newChunk(&stored.Columns[i], f.footer.lo)
+		c := &g.kept.chunks[i]
+		c.set(&stored.Columns[i], f.footer.lo)
 		if c.lo < int64(len(magic)) || c.hi <= c.lo || c.hi > f.footer.lo {
 			return g, damaged("column %q claims bytes %d to %d, outside the file's data", leaf.path, c.lo, c.hi)
 		}
@@ -232,15 +233,14 @@ func (f *File) newGroup(meta *footer, stored rowGroup) (group, error) {
 		}
 		c.splitsRows = leaf.rep > 0 && !f.writer.wholeRows
 		c.bounds = f.keepBounds(g.kept, meta, leaf, &stored.Columns[i])
-		g.kept.chunks[i] = c
 	}
 	return g, nil
 }
 
-// newChunk condenses a chunk's metadata. Optional figures that cannot be true count as unknown.
-func newChunk(stored *columnChunk, dataEnd int64) chunk {
+// set condenses a chunk's metadata. Optional figures that cannot be true count as unknown.
+func (c *chunk) set(stored *columnChunk, dataEnd int64) {
 	meta := &stored.Meta
-	c := chunk{
+	*c = chunk{
 		values:       meta.Values,
 		nulls:        filter.UnknownNulls,
 		uncompressed: min(max(meta.Uncompressed, 0), maxEntries),
@@ -262,7 +262,6 @@ func newChunk(stored *columnChunk, dataEnd int64) chunk {
 		c.nulls = nulls
 	}
 	c.setPageCounts(meta)
-	return c
 }
 
 // setPageCounts records how many data pages the chunk has, and how many of them use the dictionary.

@@ -35,15 +35,15 @@ func (g *group) chunk(leaf *node) *chunk {
 	return c
 }
 
-// subset returns a copy of some leaves' metadata, from a set of all.
+// subset returns a copy of some leaves' metadata, from a set of all that is not shared yet.
 func (s *chunkSet) subset(leaves []int) *chunkSet {
 	some := &chunkSet{leaves: leaves, chunks: make([]chunk, len(leaves))}
 	for i, leaf := range leaves {
-		c := s.chunks[leaf]
+		copy(some.chunks[i:], s.chunks[leaf:leaf+1])
+		c := &some.chunks[i]
 		lower, upper := c.bounds.values(s.bounds)
 		c.bounds.at = uint32(len(some.bounds))
 		some.bounds = append(append(some.bounds, lower...), upper...)
-		some.chunks[i] = c
 	}
 	return some
 }

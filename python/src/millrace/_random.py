@@ -18,7 +18,7 @@ def _number(keys: NDArray[np.uint64], index: ArrayLike) -> NDArray[np.uint64]:
     x = keys + (np.atleast_1d(np.asarray(index, np.uint64)) + np.uint64(1)) * _GAMMA
     x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return x ^ x >> np.uint64(31)
+    return np.asarray(x ^ x >> np.uint64(31))
 
 
 class RowGenerator:
@@ -70,7 +70,8 @@ class RowGenerator:
 
     def random(self, size: Size = None, dtype: DTypeLike = np.float64) -> NDArray[Any]:
         bits = _FLOAT_BITS[np.dtype(dtype)]
-        return np.ldexp((self._bits(self._shape(size)) >> np.uint64(64 - bits)).astype(dtype), -bits)
+        whole = (self._bits(self._shape(size)) >> np.uint64(64 - bits)).astype(dtype)
+        return np.asarray(np.ldexp(whole, -bits))
 
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> NDArray[Any]:
         return np.asarray(low + np.subtract(high, low) * self.random(self._shape(size, low, high)))

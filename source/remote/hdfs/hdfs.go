@@ -90,7 +90,8 @@ func (c *cluster) List(_ context.Context, prefix, _ string) (page service.Page, 
 	}
 	folder := prefix[:strings.LastIndex(prefix, "/")+1]
 	entries, err := client.ReadDir("/" + folder)
-	if err = explain(err); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err = explain(err)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return page, err
 	}
 	for _, entry := range entries {
