@@ -95,7 +95,8 @@ func (c *cluster) List(_ context.Context, prefix, _ string) (page service.Page, 
 		return page, err
 	}
 	for _, entry := range entries {
-		if key := folder + entry.Name(); entry.IsDir() {
+		key := folder + entry.Name()
+		if entry.IsDir() {
 			page.Folders = append(page.Folders, key+"/")
 		} else {
 			page.Objects = append(page.Objects, service.Object{Key: key, Version: versionOf(entry)})
