@@ -37,7 +37,7 @@ class Model(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.tokens, self.positions = nn.Embedding(END + 1, WIDTH), nn.Embedding(LENGTH, WIDTH)
-        self.layer = nn.TransformerEncoderLayer(WIDTH, 1, 2 * WIDTH, dropout=0, batch_first=True)
+        self.layer = nn.TransformerEncoderLayer(WIDTH, 1, 2 * WIDTH, dropout=0, activation="gelu", batch_first=True)
         self.head = nn.Linear(WIDTH, END + 1)
 
     def forward(self, batch: dict) -> torch.Tensor:
@@ -65,7 +65,7 @@ def train(args: argparse.Namespace) -> None:
     )
     torch.manual_seed(0)
     model = Model()
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.5, momentum=0.5)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.3, momentum=0.5)
     stateful = {"model": model, "optimizer": optimizer, "dataset": dataset}
     if args.checkpoint.exists():
         for name, state in torch.load(args.checkpoint).items():

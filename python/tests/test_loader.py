@@ -49,7 +49,8 @@ def test_gives_the_batches_of_pipebench_cat(train, options):
 
 
 def test_has_every_option_of_pipebench():
-    tags = set(re.findall(r'json:"(\w+)', (ROOT / "internal/job/spec.go").read_text()))
+    specs = "".join((ROOT / "internal/job" / name).read_text() for name in ("spec.go", "draw.go"))
+    tags = set(re.findall(r'json:"(\w+)', specs))
     internal = {"sources", "state", "fitted_values", "s3_keys", "s3_virtual_hosted"}
     assert tags - internal == millrace.Options.__optional_keys__ - {"epoch", "epochs", "skip_steps"}
 

@@ -127,7 +127,8 @@ def test_the_examples_of_language_models(tokenizer):
         pq.write_to_dataset(pa.table({"text": [word * (1 + i % 30) for i in range(100)]}), f"text/{corpus}")
     after = run_page("language-models.md")
     trained = after["Pack, blend and train"]
-    assert sorted(trained["tokens"].max(1).values.tolist()) == [1] * 4 + [2] * 4
+    words = torch.cat([batch["input_ids"].max(1).values for batch in trained["dataset"]])
+    assert words.bincount()[1:].tolist() == [4000, 4000]  # the second epoch is past the change of weights
     assert trained["positions"].shape == (8, 64)
     assert after["Hugging Face models"]["loss"].isfinite()
     assert after["Models that pad"]["mask"].float().mean() > 0.5
